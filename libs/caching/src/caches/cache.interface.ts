@@ -1,0 +1,169 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { CachePolicy } from '../options/caching-options.interface.js';
+import type { Duration } from '../options/duration.js';
+import type { CacheClass } from '../values/classes.js';
+import type { CacheKey } from '../values/keys.js';
+
+export type CacheKind = 'value' | 'hash' | 'set';
+
+export interface CacheDefinition {
+  name: string;
+  /** Default: `'value'`. */
+  kind?: CacheKind | 'topic';
+  policy?: CachePolicy;
+  /** Classes whose instances may be stored, and come back as instances. */
+  classes?: readonly CacheClass[];
+  /** An entry that fails this schema is a miss. */
+  schema?: StandardSchemaV1;
+  /** An entry written under another version is a miss. */
+  version?: string | number;
+}
+
+export interface LifetimeOptions {
+  ttl?: Duration | null;
+  /** A `Date` or epoch milliseconds. Give this or `ttl`, not both. */
+  expiresAt?: Date | number | null;
+}
+
+export interface WriteOptions extends LifetimeOptions {
+  tags?: readonly string[];
+}
+
+export interface LoadOptions<T> extends Omit<WriteOptions, 'ttl'> {
+  ttl?: Duration | null | ((value: T) => Duration | null | undefined);
+}
+
+export interface BatchLoadOptions<Item, T> extends LoadOptions<T> {
+  /** Maps an item to its key. Without it, the items are the keys. */
+  key?: (item: Item) => CacheKey;
+}
+
+export interface HashWriteOptions extends WriteOptions {
+  /** Default: `'replace'`. */
+  mode?: 'replace' | 'merge';
+  metadata?: HashMetadata;
+}
+
+export interface LoadContext {
+  readonly key: CacheKey;
+  /** Aborted by `loadTimeout`, or by the timeout of a rehydration. */
+  readonly signal: AbortSignal;
+}
+
+export type Loader<T> = (context: LoadContext) => T | PromiseLike<T>;
+
+export type BatchLoader<Item, T> = (
+  items: Item[],
+  context: Pick<LoadContext, 'signal'>,
+) => ReadonlyMap<Item, T | undefined> | PromiseLike<ReadonlyMap<Item, T | undefined>>;
+
+export interface CacheEntry<T> {
+  readonly value: T;
+  /** Epoch milliseconds, or `Infinity`. */
+  readonly expiresAt: number;
+}
+
+export type HashFields<T> = Record<string, T>;
+export type HashMetadata = Record<string, unknown>;
+
+export interface HashEntry<T> extends CacheEntry<HashFields<T>> {
+  readonly metadata: HashMetadata | undefined;
+}
+
+/** Counts since the cache was created, and the present size of its L1. */
+export interface CacheStats {
+  readonly localHits: number;
+  readonly redisHits: number;
+  readonly misses: number;
+  readonly loads: number;
+  readonly loadFailures: number;
+  readonly staleAnswers: number;
+  readonly evictions: number;
+  readonly entries: number;
+  readonly bytes: number;
+}
+
+// These are classes, not interfaces, so that a plain import works in a decorated constructor.
+
+/** What the three kinds of cache share. Every method but `stats` reports bad input by rejecting. */
+export abstract class BaseCache {
+  abstract readonly name: string;
+  abstract readonly kind: CacheKind;
+  abstract has(key: CacheKey): Promise<boolean>;
+  /** `true` once applied, whether or not the key was there. `false` when Redis did not confirm. */
+  abstract remove(key: CacheKey): Promise<boolean>;
+  abstract removeMany(keys: Iterable<CacheKey>): Promise<boolean>;
+  /** Gives the entry a new lifetime. `false` when there is no entry, or Redis did not confirm. */
+  abstract refresh(key: CacheKey, options?: LifetimeOptions): Promise<boolean>;
+  /** Milliseconds left, `Infinity`, or `undefined` on a miss. */
+  abstract timeToLive(key: CacheKey): Promise<number | undefined>;
+  /** Epoch milliseconds, `Infinity`, or `undefined` on a miss. */
+  abstract expiresAt(key: CacheKey): Promise<number | undefined>;
+  abstract clear(): Promise<boolean>;
+  abstract stats(): CacheStats;
+}
+
+/** One value per key. A miss is `undefined`. */
+export abstract class Cache<T = unknown> extends BaseCache {
+  abstract override readonly kind: 'value';
+  abstract get(key: CacheKey): Promise<T | undefined>;
+  abstract getEntry(key: CacheKey): Promise<CacheEntry<T> | undefined>;
+  /** One result per key, in the same order. */
+  abstract getMany(keys: Iterable<CacheKey>): Promise<(T | undefined)[]>;
+  abstract set(key: CacheKey, value: T, options?: WriteOptions): Promise<boolean>;
+  abstract setMany(entries: Iterable<readonly [CacheKey, T]>, options?: WriteOptions): Promise<boolean>;
+  /** The cached value, or else the loader's. One load runs per key, across callers and processes. */
+  abstract getOrAdd<Loaded extends T | null | undefined = T>(
+    key: CacheKey,
+    loader: Loader<Loaded>,
+    options?: LoadOptions<NonNullable<Loaded>>,
+  ): Promise<T | Loaded>;
+  /** Calls the loader at most once, with the items that missed. Items that it leaves out are absent. */
+  abstract getOrAddMany<Item>(
+    items: Iterable<Item>,
+    loader: BatchLoader<Item, T>,
+    options?: BatchLoadOptions<Item, NonNullable<T>>,
+  ): Promise<Map<Item, T>>;
+  abstract invalidateTag(tag: string): Promise<boolean>;
+}
+
+/** Named fields per key, with one lifetime for the key. */
+export abstract class HashCache<T = unknown> extends BaseCache {
+  abstract override readonly kind: 'hash';
+  abstract get(key: CacheKey): Promise<HashFields<T> | undefined>;
+  abstract getEntry(key: CacheKey): Promise<HashEntry<T> | undefined>;
+  abstract getField(key: CacheKey, field: string): Promise<T | undefined>;
+  /** Those of the fields that exist, or `undefined` when the key is a miss. */
+  abstract getFields(key: CacheKey, fields: Iterable<string>): Promise<HashFields<T> | undefined>;
+  abstract set(key: CacheKey, fields: HashFields<T>, options?: HashWriteOptions): Promise<boolean>;
+  abstract getOrAdd<Loaded extends HashFields<T> | null | undefined = HashFields<T>>(
+    key: CacheKey,
+    loader: Loader<Loaded>,
+    options?: LoadOptions<NonNullable<Loaded>>,
+  ): Promise<HashFields<T> | Loaded>;
+  abstract removeFields(key: CacheKey, fields: Iterable<string>): Promise<boolean>;
+  abstract getMetadata(key: CacheKey): Promise<HashMetadata | undefined>;
+  /** `false` when there is no entry, or Redis did not confirm. */
+  abstract setMetadata(key: CacheKey, metadata: HashMetadata): Promise<boolean>;
+  abstract invalidateTag(tag: string): Promise<boolean>;
+}
+
+/** Members per key, equal by content. Member calls reject with `CacheUnavailableError` when Redis is away. */
+export abstract class SetCache<T = unknown> extends BaseCache {
+  abstract override readonly kind: 'set';
+  /** Whether the member is new. Applies the lifetime anew either way. */
+  abstract add(key: CacheKey, member: T, options?: LifetimeOptions): Promise<boolean>;
+  /** How many of the members are new. */
+  abstract addMany(key: CacheKey, members: Iterable<T>, options?: LifetimeOptions): Promise<number>;
+  /** In no particular order. Empty on a miss. */
+  abstract members(key: CacheKey): Promise<T[]>;
+  abstract hasMember(key: CacheKey, member: T): Promise<boolean>;
+  abstract count(key: CacheKey): Promise<number>;
+  /** Removes and returns any one member, at most once across processes. */
+  abstract pop(key: CacheKey): Promise<T | undefined>;
+  abstract popMany(key: CacheKey, count: number): Promise<T[]>;
+  /** Whether the member was there. */
+  abstract removeMember(key: CacheKey, member: T): Promise<boolean>;
+  /** How many of the members were there. */
+  abstract removeMembers(key: CacheKey, members: Iterable<T>): Promise<number>;
+}

@@ -1,0 +1,24 @@
+/** A root option, policy or cache definition is wrong. Thrown at start-up, or by `CacheFactory.get`. */
+export class CacheConfigurationError extends Error {
+  override readonly name: string = 'CacheConfigurationError';
+}
+
+/** A key, tag, lifetime or other argument of a call is not acceptable. Nothing was changed. */
+export class CacheArgumentError extends Error {
+  override readonly name: string = 'CacheArgumentError';
+}
+
+/** A value cannot be stored faithfully. The message gives its path and the fix. */
+export class CacheValueError extends Error {
+  override readonly name: string = 'CacheValueError';
+}
+
+/** A set or topic call needed Redis, and Redis did not confirm it. `cause` says why. */
+export class CacheUnavailableError extends Error {
+  override readonly name: string = 'CacheUnavailableError';
+}
+
+/** A loader outlasted the policy's `loadTimeout`. */
+export class CacheLoadTimeoutError extends Error {
+  override readonly name: string = 'CacheLoadTimeoutError';
+}

@@ -1,0 +1,61 @@
+/** What `CacheFactory.events$` emits. `key` is the key in its stored, textual form. */
+export type CacheEvent =
+  | { readonly type: 'hit'; readonly cache: string; readonly key: string; readonly tier: 'local' | 'redis' }
+  | { readonly type: 'miss'; readonly cache: string; readonly key: string }
+  | { readonly type: 'stale'; readonly cache: string; readonly key: string }
+  | { readonly type: 'corrupt'; readonly cache: string; readonly key: string }
+  | {
+      readonly type: 'load';
+      readonly cache: string;
+      readonly keys: number;
+      readonly duration: number;
+      readonly background: boolean;
+      readonly outcome: 'loaded' | 'failed';
+      readonly error?: unknown;
+    }
+  /** Another process changed a key, invalidated a tag or cleared the cache. */
+  | { readonly type: 'invalidation'; readonly cache: string; readonly scope: 'key' | 'tag' | 'all'; readonly key?: string }
+  | { readonly type: 'gap'; readonly topic: string; readonly rollback: boolean }
+  | { readonly type: 'doorbell'; readonly topic: string; readonly live: boolean }
+  | { readonly type: 'connection'; readonly server: string; readonly up: boolean; readonly cause?: string };
+
+export interface ServerHealth {
+  /** `host:port`, or the Sentinel master's name. */
+  readonly server: string;
+  readonly up: boolean;
+  /** Why it is down, or what it refuses. */
+  readonly cause?: string;
+}
+
+export interface TopicHealth {
+  readonly doorbellLive: boolean;
+  readonly pollInterval: number;
+  readonly current: boolean;
+  /** Milliseconds since the topic was last current: 0 while it is, and `Infinity` if it never was. */
+  readonly sinceCurrent: number;
+}
+
+export interface CachingHealth {
+  /** `none`: memory only. `degraded`: some servers of a cluster are down. */
+  readonly redis: 'none' | 'up' | 'degraded' | 'down';
+  readonly servers: readonly ServerHealth[];
+  readonly topics: Readonly<Record<string, TopicHealth>>;
+  readonly undeliveredInvalidations: number;
+}
+
+export interface TracedOperation {
+  readonly type: 'load' | 'redis';
+  readonly cache: string;
+  /** For `redis`, what was asked of it, such as `read` or `set`. For `load`, `load` or `rehydrate`. */
+  readonly operation: string;
+  readonly keys: number;
+}
+
+/** Runs around each load and Redis call, in the async context of the caller that caused it. */
+export type CacheTracer = <T>(operation: TracedOperation, run: () => Promise<T>) => Promise<T>;
+
+export interface CacheLogger {
+  log(message: string): void;
+  warn(message: string): void;
+  error(message: string): void;
+}
