@@ -1,0 +1,61 @@
+import { z } from 'zod';
+import { LONGEST_SYSTEM_DELAY } from '../time/time-provider.js';
+import type { CachePolicy, CachingOptions, TopicOptions } from './caching-options.interface.js';
+import { byName, duration, finiteDuration, flag, integer, name, number, oneOf, section, switchable } from './fields.js';
+import { withoutBraces } from './redis-schema.js';
+
+// The schemas fill in no defaults: layers merge field by so each has to show what it left unset.
+
+const rehydrate = section({
+  threshold: number((value) => value > 0 && value < 1, 'a number between 0 and 1'),
+  baseCooldown: finiteDuration,
+  maxCooldown: finiteDuration,
+  timeoutFraction: number((value) => value > 0 && value <= 1, 'a number above 0 and at most 1'),
+});
+
+export const policySchema = section({
+  provider: oneOf('memory', 'redis', 'multilayer'),
+  topic: name,
+  ttl: duration,
+  jitter: finiteDuration,
+  localTtl: duration,
+  localTtlDisconnected: duration,
+  localMaxEntries: integer(1),
+  localMaxBytes: integer(1),
+  nullTtl: duration,
+  loadTimeout: duration,
+  lock: section({ distributed: flag, wait: finiteDuration, expiry: finiteDuration }),
+  rehydrate: switchable(rehydrate),
+  staleIfError: finiteDuration,
+  softTimeout: duration,
+  values: oneOf('frozen', 'copy'),
+} satisfies Record<keyof CachePolicy, z.ZodType>);
+
+export const topicSchema = section({
+  pollInterval: finiteDuration,
+  notifiedPollInterval: finiteDuration,
+  notifyEnabled: flag,
+  maxLength: integer(1),
+  maxAge: duration,
+  pollBatchSize: integer(1),
+  consumerGroup: name,
+} satisfies Record<keyof TopicOptions, z.ZodType>);
+
+const provider = section({ defaultTtl: duration });
+
+export const optionsSchema = section({
+  // Read by `parseRedis`, to which an absent key and an undefined one differ.
+  redis: z.unknown().optional(),
+  appName: withoutBraces(name),
+  enabled: flag,
+  timeout: duration.refine((value = 0) => value <= LONGEST_SYSTEM_DELAY, 'must be finite, and at most 24 days.'),
+  defaultPolicy: policySchema,
+  policies: byName(policySchema),
+  providers: section({ memory: provider, redis: provider, multilayer: provider }),
+  streams: topicSchema,
+  topics: byName(topicSchema),
+} satisfies Record<keyof CachingOptions, z.ZodType>);
+
+export type PolicyFields = NonNullable<z.output<typeof policySchema>>;
+export type TopicFields = NonNullable<z.output<typeof topicSchema>>;
+export type OptionFields = NonNullable<z.output<typeof optionsSchema>>;
