@@ -1,0 +1,12 @@
+export { startApp, type AppOptions, type TestApp } from './app.js';
+export { closeAll, closeScope, onCleanup, openScope } from './cleanup.js';
+export { startCluster, type RedisCluster } from './cluster.js';
+export { eventually } from './eventually.js';
+export { gate, type Gate } from './gate.js';
+export type { LogLine } from './logs.js';
+export { reservePort } from './ports.js';
+export { findOnPath, startProcess, type RunningProcess } from './process.js';
+export { startProxy, type FaultProxy, type Hold, type RequestHold } from './proxy.js';
+export { parseInfo, startRedis, type RedisServer } from './redis.js';
+export { scratchFolder } from './scratch.js';
+export { startSentinel, type SentinelSet } from './sentinel.js';
