@@ -58,7 +58,8 @@ export class EvictionPolicy {
       return;
     }
     const departure = this.ghosts.recall(entry.key);
-    entry.established = departure !== Departure.unknown;
+    // A key that went unused in the main queue starts over, or a loop slightly too long would flush that queue.
+    entry.established = departure === Departure.evictedOnTrial || departure === Departure.removedWhileHot;
     entry.uses = departure === Departure.removedWhileHot ? MAX_USES - 1 : 0;
     if (departure === Departure.evictedOnTrial) this.adapt(1);
     else if (departure === Departure.evictedFromMain) this.adapt(-1);
