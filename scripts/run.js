@@ -26,6 +26,7 @@ function compile(entry) {
       sourceMap: true,
       tsBuildInfoFile: 'build.tsbuildinfo',
     },
+    files: [entry],
     include: [folder],
     exclude: [join(folder, '**/*.spec.ts')],
   });
