@@ -1,0 +1,57 @@
+import type { Cache } from '../caches/cache.interface.js';
+import { CacheArgumentError } from '../errors.js';
+import { flag, invalid, section, validate } from '../options/fields.js';
+import { type CacheKey, encodeKey } from '../values/keys.js';
+import { cacheOption, functionOption, tagsOption } from './decorator-options.js';
+import { type MethodTags, tagsFor } from './entry-options.js';
+import { type CacheMethodDecorator, wrapMethod } from './wrap-method.js';
+
+/** Give `key`, `tags` or both, or else `all`. The functions get the instance as `this`. */
+export interface CacheEvictOptions<Args extends unknown[] = never[], Self = unknown> {
+  /** A cache that some module names in `forFeature`. */
+  cache: string;
+  key?: (this: Self, ...args: Args) => CacheKey;
+  tags?: MethodTags<Args, Self>;
+  /** Clears the cache. */
+  all?: boolean;
+}
+
+const schema = section({
+  cache: cacheOption,
+  key: functionOption("must be a function of the method's arguments.").optional(),
+  tags: tagsOption,
+  all: flag,
+});
+
+/** Invalidates once the method has ended. It does so after a failure too, since that may have come after a commit. */
+export function CacheEvict<Args extends unknown[] = [], Self = unknown>(
+  options: CacheEvictOptions<Args, Self>,
+): CacheMethodDecorator<Args, unknown> {
+  return wrapMethod<Cache, Args, unknown, Self>('CacheEvict', (site) => {
+    const all = validate(schema, options ?? {}, site)?.all ?? false;
+    const { cache: name, key: keyOf, tags: tagsOf } = options;
+    if (all === Boolean(keyOf ?? tagsOf)) throw invalid(site, 'give key, tags or both, or else all: true.');
+    return {
+      cache: name,
+      kinds: tagsOf ? ['value', 'hash'] : ['value', 'hash', 'set'],
+      around: async (cache, method, self, args): Promise<unknown> => {
+        // Worked out first: the method may change its arguments, and bad ones have to fail before it runs.
+        const keys = keyOf ? [keyOf.apply(self, args)] : [];
+        const tags = tagsOf ? tagsFor(tagsOf, self, args) : [];
+        keys.forEach(encodeKey);
+        if (!isTagList(tags)) throw new CacheArgumentError(`The tags of ${site} must be a list of strings.`);
+        try {
+          return await method.apply(self, args);
+        } finally {
+          await (all
+            ? cache.clear()
+            : Promise.all([...keys.map((key) => cache.remove(key)), ...tags.map((tag) => cache.invalidateTag(tag))]));
+        }
+      },
+    };
+  });
+}
+
+function isTagList(tags: unknown): tags is readonly string[] {
+  return Array.isArray(tags) && tags.every((tag) => typeof tag === 'string');
+}

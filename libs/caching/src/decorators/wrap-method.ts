@@ -1,0 +1,73 @@
+import { Inject } from '@nestjs/common';
+import type { BaseCache } from '../caches/cache.interface.js';
+import { CacheConfigurationError } from '../errors.js';
+import { CacheRegistry, REGISTRY, type RegistryHolder } from '../module/cache-registry.js';
+import { type CacheUse, declareUse, siteOf } from '../module/cache-uses.js';
+
+/** Fits an async method whose parameters begin with `Args`, and whose result is a `Result` or nothing. */
+export type CacheMethodDecorator<Args extends unknown[], Result> = <
+  Method extends (...args: [...Args, ...never[]]) => PromiseLike<Result | null | undefined>,
+>(
+  prototype: object,
+  name: string | symbol,
+  descriptor: TypedPropertyDescriptor<Method>,
+) => void;
+
+type Method<Args extends unknown[], Self> = (this: Self, ...args: Args) => unknown;
+
+/** What runs in the method's place. */
+export type Around<Target, Args extends unknown[], Self> = (
+  cache: Target,
+  method: Method<Args, Self>,
+  self: Self,
+  args: Args,
+) => Promise<unknown>;
+
+/** `plan` checks the decorator's options, given the name of the site for its messages. */
+export function wrapMethod<Target extends BaseCache, Args extends unknown[], Result, Self>(
+  decorator: string,
+  plan: (site: string) => Omit<CacheUse, 'site'> & { around: Around<Target, Args, Self> },
+): CacheMethodDecorator<Args, Result> {
+  return (prototype: object, name: string | symbol, descriptor: PropertyDescriptor | undefined): void => {
+    if (typeof descriptor?.value !== 'function' || typeof prototype === 'function') {
+      throw new CacheConfigurationError(`@${decorator} fits instance methods only, and ${String(name)} is not one.`);
+    }
+    const method = descriptor.value as Method<Args, Self>;
+    const site = siteOf(decorator, prototype, name);
+    const { around, cache, kinds } = plan(site);
+    const use: CacheUse = { cache, kinds, site };
+
+    // The instance carries its app's registry, so the class holds no state and any scope works.
+    if (!Reflect.hasMetadata(REGISTRY, prototype)) {
+      Inject(CacheRegistry)(prototype, REGISTRY);
+      Reflect.defineMetadata(REGISTRY, true, prototype);
+    }
+    declareUse(prototype, use);
+
+    // Not `async`, which would add a promise and two ticks to every hit.
+    descriptor.value = impersonate(method, function (this: Self, ...args: Args): Promise<unknown> {
+      try {
+        return around(registryOf(this, site).cacheFor(use) as Target, method, this, args);
+      } catch (error) {
+        return Promise.reject(error as Error);
+      }
+    });
+  };
+}
+
+export function registryOf(instance: unknown, site: string): CacheRegistry {
+  const registry = (instance as RegistryHolder | undefined)?.[REGISTRY];
+  if (registry) return registry;
+  throw new CacheConfigurationError(
+    `${site} has no cache yet. Call it on a provider or controller of an app that imports CachingModule.forRoot, ` +
+      'and after its constructor has returned.',
+  );
+}
+
+/** Nest keeps routes, guards and the like as metadata on the function itself. */
+function impersonate(original: Function, wrapper: Function): Function {
+  for (const key of Reflect.getOwnMetadataKeys(original)) {
+    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
+  }
+  return Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
+}

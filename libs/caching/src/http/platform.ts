@@ -1,0 +1,46 @@
+import type { IncomingHttpHeaders, OutgoingHttpHeader } from 'node:http';
+
+// The members that Express and Fastify have in common, so that neither needs to be a dependency.
+
+export interface HttpRequest {
+  readonly method: string;
+  readonly protocol: string;
+  /** The forwarded host, where the app trusts its proxy. */
+  readonly hostname: string;
+  readonly originalUrl: string;
+  readonly headers: IncomingHttpHeaders;
+}
+
+export interface HttpResponse {
+  statusCode: number;
+  /** Express. */
+  readonly headersSent?: boolean;
+  /** Fastify. */
+  readonly raw?: { readonly headersSent: boolean };
+  header(name: string, value: OutgoingHttpHeader): unknown;
+  getHeader(name: string): OutgoingHttpHeader | undefined;
+  getHeaders(): Record<string, OutgoingHttpHeader | undefined>;
+  removeHeader(name: string): unknown;
+}
+
+export function hasBegun(response: HttpResponse): boolean {
+  return (response.raw ?? response).headersSent === true;
+}
+
+export function setsCookie(response: HttpResponse): boolean {
+  if (response.getHeader('set-cookie') !== undefined) return true;
+  // @fastify/cookie holds its cookies back until after the interceptors, in a map under a private symbol.
+  const held = Object.getOwnPropertySymbols(response).find((key) => key.description === 'fastify.reply.setCookies');
+  return held !== undefined && Boolean((Reflect.get(response, held) as Map<string, unknown> | null)?.size);
+}
+
+/** The items of a header such as Vary or Cache-Control, in lower case. */
+export function listHeader(response: HttpResponse, name: string): string[] {
+  const value = response.getHeader(name);
+  if (value === undefined) return [];
+  return String(value)
+    .toLowerCase()
+    .split(',')
+    .map((item) => item.trim())
+    .filter(Boolean);
+}

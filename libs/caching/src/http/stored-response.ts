@@ -1,0 +1,69 @@
+import type { OutgoingHttpHeader } from 'node:http';
+import { isDeepStrictEqual } from 'node:util';
+import { StreamableFile } from '@nestjs/common';
+import { hasBegun, type HttpResponse, listHeader, setsCookie } from './platform.js';
+
+/** `null` stands for a header that was removed. */
+export type HeaderChange = readonly [name: string, value: OutgoingHttpHeader | null];
+
+export interface StoredResponse {
+  /**
+   * The handler's result, not its JSON. Outer interceptors run on every hit, and a serializer among them
+   * must still see an entity's class to leave out its `@Exclude()` fields.
+   */
+  readonly body: unknown;
+  readonly status: number;
+  /** Only what the handler changed. What middleware set, such as a request ID, belongs to one request. */
+  readonly headers: readonly HeaderChange[];
+  /** The request headers that the response varies on, and a digest of their values. */
+  readonly vary: readonly string[];
+  readonly variant: string;
+}
+
+/** Why the headers so far rule out caching, as a token for Cache-Status. */
+export function headerObstacle(response: HttpResponse, isPublic: boolean): string | undefined {
+  if (hasBegun(response)) return 'sent';
+  if (setsCookie(response)) return 'cookie';
+  if (listHeader(response, 'vary').includes('*')) return 'vary';
+  const directives = listHeader(response, 'cache-control');
+  if (directives.includes('no-store')) return 'no-store';
+  return isPublic && directives.some((directive) => directive.startsWith('private')) ? 'private' : undefined;
+}
+
+export function statusObstacle({ statusCode }: HttpResponse): string | undefined {
+  return statusCode < 200 || statusCode > 299 || statusCode === 206 ? 'status' : undefined;
+}
+
+export function bodyObstacle(body: unknown): string | undefined {
+  if (body === undefined) return 'empty';
+  if (typeof body !== 'object' || body === null) return undefined;
+  return body instanceof StreamableFile || body instanceof Response || Symbol.asyncIterator in body
+    ? 'stream'
+    : undefined;
+}
+
+/** Returns a function that tells how the headers have changed since this call. */
+export function watchHeaders(response: HttpResponse): () => HeaderChange[] {
+  // A deep copy, since appending to a header changes its array in place.
+  const snapshot = (): Map<string, OutgoingHttpHeader | undefined> =>
+    new Map(Object.entries(response.getHeaders()).map(([name, value]) => [name, copyOf(value)]));
+  const before = snapshot();
+  return () => {
+    const after = snapshot();
+    return [...new Set([...before.keys(), ...after.keys()])]
+      .filter((name) => !isDeepStrictEqual(before.get(name), after.get(name)))
+      .map((name) => [name, after.get(name) ?? null]);
+  };
+}
+
+export function replay({ status, headers }: StoredResponse, response: HttpResponse): void {
+  response.statusCode = status;
+  for (const [name, value] of headers) {
+    if (value === null) response.removeHeader(name);
+    else response.header(name, copyOf(value));
+  }
+}
+
+function copyOf<Value extends OutgoingHttpHeader | undefined>(value: Value): Value {
+  return Array.isArray(value) ? ([...value] as Value) : value;
+}

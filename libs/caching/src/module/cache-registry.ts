@@ -1,0 +1,134 @@
+import { Logger, type OnApplicationBootstrap, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
+import type { ModulesContainer } from '@nestjs/core';
+import { CacheNode } from '../caches/cache-node.js';
+import type { BaseCache, CacheDefinition } from '../caches/cache.interface.js';
+import { CacheConfigurationError } from '../errors.js';
+import { nearest } from '../options/fields.js';
+import { type Settings, unmatchedNames } from '../options/settings.js';
+import type { TimeProvider } from '../time/time-provider.js';
+import type { Topic } from '../topics/topic.interface.js';
+import { type CacheUse, usesOf } from './cache-uses.js';
+
+/** A name, which refers to whatever definition the app gives it, or a definition. */
+export type CacheFeature = string | CacheDefinition;
+
+/** Provides the arguments of one `forFeature` call. */
+export const CACHE_FEATURES: unique symbol = Symbol('cache features');
+
+/** The property through which an instance with decorated methods reaches its own app's registry. */
+export const REGISTRY: unique symbol = Symbol('the caches of CachingModule.forRoot()');
+
+export interface RegistryHolder {
+  [REGISTRY]?: CacheRegistry;
+}
+
+/** One app's node, tied to its modules and its lifecycle. */
+export class CacheRegistry implements OnModuleInit, OnApplicationBootstrap, OnApplicationShutdown {
+  readonly logger: Logger = new Logger('CachingModule');
+  readonly node: CacheNode;
+  private readonly definedFeatures: WeakSet<readonly CacheFeature[]> = new WeakSet();
+
+  private constructor(
+    private readonly settings: Settings,
+    time: TimeProvider,
+    private readonly modules: ModulesContainer,
+  ) {
+    this.node = new CacheNode(settings, time, this.logger);
+  }
+
+  static async open(settings: Settings, time: TimeProvider, modules: ModulesContainer): Promise<CacheRegistry> {
+    if ([...modules.values()].filter((host) => host.hasProvider(CacheRegistry)).length > 1) {
+      throw new CacheConfigurationError(
+        'CachingModule.forRoot or forRootAsync is imported more than once. Keep one, and use forFeature elsewhere.',
+      );
+    }
+    const registry = new CacheRegistry(settings, time, modules);
+    await registry.closingOnFailure(() => {
+      registry.defineFeatures();
+      for (const { metatype } of registry.wrappers()) registry.checkUses(metatype?.prototype);
+    });
+    return registry;
+  }
+
+  /** Defines what `forFeature` calls have named and is not yet defined. Lazy modules add to it later. */
+  defineFeatures(): void {
+    const lists = [...this.modules.values()]
+      .map((host) => host.providers.get(CACHE_FEATURES)?.instance as readonly CacheFeature[] | undefined)
+      .filter((list) => list !== undefined)
+      .filter((list) => !this.definedFeatures.has(list));
+    for (const list of lists) this.definedFeatures.add(list);
+    // Definitions go first, so that a bare name finds its own whatever the import order.
+    for (const feature of lists.flat()) if (typeof feature !== 'string') this.get(feature);
+    for (const feature of lists.flat()) if (typeof feature === 'string') this.get(feature);
+  }
+
+  get(feature: CacheFeature): BaseCache | Topic {
+    if (typeof feature !== 'string') return this.node.define(feature);
+    return this.node.find(feature) ?? this.node.define({ name: feature });
+  }
+
+  /** The cache that a decorator names. It never defines one, so a misspelt name cannot evict from the wrong cache. */
+  cacheFor({ cache: name, kinds, site }: CacheUse): BaseCache {
+    const cache = this.node.find(name);
+    if (!cache) {
+      const names = this.cacheNames();
+      const hint = names.length > 0 ? ` The nearest is "${nearest(name, names)}".` : '';
+      throw new CacheConfigurationError(
+        `${site} names the cache "${name}", which no CachingModule.forFeature defines.${hint}`,
+      );
+    }
+    if (!kinds.includes(cache.kind)) {
+      throw new CacheConfigurationError(
+        `${site} needs a ${kinds.join(' or ')} cache, and "${name}" is a ${cache.kind} cache.`,
+      );
+    }
+    return cache;
+  }
+
+  /** Nest injects no properties into what `useFactory` and `useValue` provide, so those get the registry here. */
+  onModuleInit(): Promise<void> {
+    return this.closingOnFailure(() => {
+      for (const { instance } of this.wrappers()) {
+        if (this.checkUses(instance)) (instance as RegistryHolder)[REGISTRY] ??= this;
+      }
+    });
+  }
+
+  onApplicationBootstrap(): void {
+    for (const line of unmatchedNames(this.settings, this.cacheNames(), this.node.topicNames())) this.logger.warn(line);
+  }
+
+  /** The last hook, which runs after the HTTP server has drained. */
+  onApplicationShutdown(): Promise<void> {
+    return this.node.close();
+  }
+
+  /** Whether the target has decorated methods. Throws if one of them names a cache that will not do. */
+  private checkUses(target: unknown): boolean {
+    const uses = usesOf(target);
+    for (const use of uses) this.cacheFor(use);
+    return uses.length > 0;
+  }
+
+  private cacheNames(): string[] {
+    return this.node.caches().map((cache) => cache.name);
+  }
+
+  private wrappers(): { readonly metatype: Function | null; readonly instance: unknown }[] {
+    return [...this.modules.values()].flatMap((host) => [
+      ...host.providers.values(),
+      ...host.controllers.values(),
+      ...host.injectables.values(),
+    ]);
+  }
+
+  /** Nest runs no shutdown hook after a failed bootstrap. */
+  private async closingOnFailure(step: () => void): Promise<void> {
+    try {
+      step();
+    } catch (error) {
+      await this.node.close();
+      throw error;
+    }
+  }
+}

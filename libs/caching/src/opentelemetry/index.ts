@@ -1,0 +1,1 @@
+export { CachingTelemetryModule, type CachingTelemetryOptions } from './caching-telemetry.module.js';

@@ -1,0 +1,1 @@
+export { CachingHealthIndicator, type CachingHealthOptions } from './caching.health-indicator.js';
