@@ -1,0 +1,133 @@
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Arena } from './arena.js';
+import { OURS, PEERS_WITH_BUS } from './contestants/contestant.js';
+import type { Options } from './options.js';
+import type { Footprint, HitRatio } from './probes/local-tier.js';
+import type { Delay } from './probes/propagation.js';
+import type { Scenario, Setting } from './scenarios/scenario.js';
+import { median } from './statistics.js';
+import { withWorkers, type WorkerProcess } from './worker-process.js';
+
+/** Medians over the rounds. */
+export interface Score {
+  /** Calls a second. */
+  readonly rate: number;
+  /** The distance between the fastest and the slowest round, as a share of `rate`. */
+  readonly spread: number;
+  /** Microseconds of Redis CPU a call. */
+  readonly redisCpu: number;
+}
+
+export interface Result {
+  readonly scenario: Scenario;
+  readonly scores: ReadonlyMap<string, Score>;
+}
+
+/** Lets messages that nobody waited for drain, so that they are not charged to the next contestant. */
+const PAUSE_BETWEEN_ROUNDS = 20;
+
+export class Benchmark {
+  private readonly arenas: Map<Scenario['redis'], Arena> = new Map();
+
+  constructor(private readonly options: Options) {}
+
+  async arena(kind?: Scenario['redis']): Promise<Arena> {
+    if (!this.arenas.has(kind)) this.arenas.set(kind, await Arena.open(kind));
+    return this.arenas.get(kind)!;
+  }
+
+  async time(scenario: Scenario, rounds: number, duration: number): Promise<Result> {
+    const arena = await this.arena(scenario.redis);
+    return this.contest(arena, scenario.contestants, async (workers) => {
+      await Promise.all(workers.map((worker) => worker.call('prepare', scenario.id, this.setting(worker, arena))));
+      const samples = await interleave(workers, rounds, async (worker) => {
+        const cpuBefore = await arena.cpuSeconds();
+        const { calls, milliseconds } = await worker.call('run', duration);
+        await sleep(PAUSE_BETWEEN_ROUNDS);
+        const redisCpu = (((await arena.cpuSeconds()) - cpuBefore) * 1e6) / calls;
+        await worker.call('verify');
+        return { rate: (calls * 1000) / milliseconds, redisCpu };
+      });
+      const ours = workers.find(({ contestant }) => contestant === OURS);
+      if (this.options.profile && ours) {
+        const path = join(this.options.out, `${scenario.id}.cpuprofile`);
+        console.error(`\n${await ours.call('profile', path, 5 * duration)}\n  ${path}`);
+      }
+      return { scenario, scores: new Map([...samples].map(([contestant, taken]) => [contestant, toScore(taken)])) };
+    });
+  }
+
+  async propagation(): Promise<Map<string, Delay[]>> {
+    const arena = await this.arena();
+    const { rounds, duration } = this.options;
+    return this.contest(arena, [OURS, ...PEERS_WITH_BUS], async (workers) => {
+      await Promise.all(workers.map((worker) => worker.call('preparePropagation', this.setting(worker, arena))));
+      const samples = await interleave(workers, rounds, (worker) => worker.call('sampleDelays', duration));
+      return new Map([...samples].map(([contestant, delays]) => [contestant, delays.flat()]));
+    });
+  }
+
+  /** Redis commands a second from one process with three idle topics. */
+  async idle(): Promise<number> {
+    const arena = await this.arena();
+    const { idleSeconds } = this.options;
+    await arena.empty();
+    return withWorkers([OURS], async ([worker]) => {
+      await worker!.call('startIdleApp', arena.servers);
+      await sleep(1000);
+      const before = await arena.commands();
+      await sleep(idleSeconds * 1000);
+      return ((await arena.commands()) - before - 1) / idleSeconds;
+    });
+  }
+
+  hitRatios(): Promise<HitRatio[]> {
+    return withWorkers([OURS], ([worker]) => worker!.call('hitRatios', this.options.trace, this.options.traceSizes));
+  }
+
+  footprint(): Promise<Footprint> {
+    return withWorkers([OURS], ([worker]) => worker!.call('footprint', this.options.entries));
+  }
+
+  private async contest<T>(
+    arena: Arena,
+    contestants: readonly string[],
+    work: (workers: WorkerProcess[]) => Promise<T>,
+  ): Promise<T> {
+    await arena.empty();
+    return withWorkers(
+      contestants.filter((contestant) => this.options.contestants.has(contestant)),
+      work,
+    );
+  }
+
+  private setting({ contestant }: WorkerProcess, { servers }: Arena): Setting {
+    return { contestant, servers, autoPipelining: this.options.autoPipelining };
+  }
+}
+
+/** One warm-up round and then `rounds` more, one contestant at a time, with a different one going first in each. */
+async function interleave<T>(
+  workers: readonly WorkerProcess[],
+  rounds: number,
+  measure: (worker: WorkerProcess) => Promise<T>,
+): Promise<Map<string, T[]>> {
+  const samples = new Map(workers.map(({ contestant }): [string, T[]] => [contestant, []]));
+  for (let round = 0; round <= rounds; round++) {
+    for (let turn = 0; turn < workers.length; turn++) {
+      const worker = workers[(round + turn) % workers.length]!;
+      const sample = await measure(worker);
+      if (round > 0) samples.get(worker.contestant)!.push(sample);
+    }
+    process.stderr.write('.');
+  }
+  return samples;
+}
+
+function toScore(rounds: readonly Omit<Score, 'spread'>[]): Score {
+  const rates = rounds.map(({ rate }) => rate);
+  const rate = median(rates);
+  const spread = (Math.max(...rates) - Math.min(...rates)) / rate;
+  return { rate, spread, redisCpu: median(rounds.map(({ redisCpu }) => redisCpu)) };
+}

@@ -1,0 +1,18 @@
+import { createKeyv as createRedisKeyv } from '@keyv/redis';
+import { createCache } from 'cache-manager';
+import { createKeyv } from 'cacheable';
+import { type OpenNode, TTL, urlOf } from './contestant.js';
+
+export const open: OpenNode = async ({ servers, localEntries, load }) => {
+  const cache = createCache({
+    stores: [
+      createKeyv({ lruSize: localEntries, useClone: false }),
+      createRedisKeyv(urlOf(servers), { namespace: 'cache-manager' }),
+    ],
+    ttl: TTL,
+  });
+  return {
+    getOrAdd: (key) => cache.wrap(key, () => load(key)),
+    set: (key, row) => cache.set(key, row),
+  };
+};

@@ -1,0 +1,43 @@
+import type { Row } from '../rows.js';
+
+export const OURS = 'nestjs-coherent-cache';
+export const PEERS = ['layered-loader', 'bentocache', 'cacheable', 'cache-manager'] as const;
+export const FLOORS = ['map', 'ioredis'] as const;
+/** cache-manager is the one peer with no way to tell other processes of a write. */
+export const PEERS_WITH_BUS: readonly string[] = PEERS.filter((peer) => peer !== 'cache-manager');
+
+/** Every contestant's entries live this long, in both tiers. */
+export const TTL = 3_600_000;
+
+export interface Servers {
+  /** One Redis on loopback, or the delaying proxy in front of it. */
+  readonly port: number;
+  readonly cluster?: { host: string; port: number }[];
+}
+
+export interface NodeOptions {
+  readonly servers: Servers;
+  readonly localEntries: number;
+  /** Whether L1 evicts and refills entries that are then read again. The fastest L1 settings do not suit that. */
+  readonly churn: boolean;
+  /** For the contestants that are handed an ioredis client. */
+  readonly autoPipelining: boolean;
+  load(key: string): Promise<Row>;
+}
+
+/** One app's cache. It lives until its process ends. */
+export interface CacheNode {
+  getOrAdd(key: string): Promise<Row>;
+  set(key: string, row: Row): Promise<unknown>;
+}
+
+export type OpenNode = (options: NodeOptions) => Promise<CacheNode>;
+
+export const HOST = '127.0.0.1';
+export const urlOf = ({ port }: Servers): string => `redis://${HOST}:${port}`;
+
+/** Imports on demand, so that a process holds the code of one contestant. */
+export async function openNode(contestant: string, options: NodeOptions): Promise<CacheNode> {
+  const { open } = (await import(`./${contestant}.js`)) as { open: OpenNode };
+  return open(options);
+}

@@ -1,0 +1,8 @@
+import { CONDITIONS } from './conditions.js';
+import { INTERFACES } from './interfaces.js';
+import { MAIN_TABLE } from './main-table.js';
+import type { Scenario } from './scenario.js';
+
+export { MAIN_TABLE };
+export const OTHER_TABLE: readonly Scenario[] = [...INTERFACES, ...CONDITIONS];
+export const SCENARIOS: readonly Scenario[] = [...MAIN_TABLE, ...OTHER_TABLE];
