@@ -39,7 +39,7 @@ describe('a throw-away Redis', () => {
     const redis = await startRedis({ tls: true, password: 'p@ss word' });
     const client = await connect(redis.url, { tls: { ca: redis.ca } });
     expect(await client.ping()).toBe('PONG');
-    await expect(connect(redis.url)).rejects.toThrow();
+    await expect(connect(redis.url)).rejects.toThrow('closed');
   });
 });
 

@@ -86,7 +86,10 @@ export class RedisCluster {
   /** Migrates a slot as `redis-cli` does. `midway` runs while the slot is open and about half of its keys have moved. */
   async moveSlot(slot: number, to: RedisServer, midway?: () => unknown): Promise<void> {
     const from = await this.masterOf(slot);
-    if (from === to) return void (await midway?.());
+    if (from === to) {
+      await midway?.();
+      return;
+    }
     const moveKeys = async (count: number): Promise<boolean> => {
       const keys = (await from.client.callBuffer('CLUSTER', 'GETKEYSINSLOT', slot, count)) as Buffer[];
       if (keys.length > 0)

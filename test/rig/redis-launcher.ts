@@ -63,7 +63,9 @@ async function containerLauncher(image: string): Promise<RedisLauncher> {
         .start();
       return {
         signal: (signal) => runtime.container.getById(container.getId()).kill({ signal }),
-        kill: async () => void (await container.stop({ timeout: 0 })),
+        async kill() {
+          await container.stop({ timeout: 0 });
+        },
       };
     },
   };
