@@ -94,8 +94,9 @@ export class CacheRegistry implements OnModuleInit, OnApplicationBootstrap, OnAp
     });
   }
 
-  onApplicationBootstrap(): void {
+  onApplicationBootstrap(): Promise<void> {
     for (const line of unmatchedNames(this.settings, this.cacheNames(), this.node.topicNames())) this.logger.warn(line);
+    return this.node.started();
   }
 
   /** The last hook, which runs after the HTTP server has drained. */

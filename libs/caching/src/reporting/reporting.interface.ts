@@ -14,13 +14,18 @@ export type CacheEvent =
       readonly error?: unknown;
     }
   /** Another process changed a key, invalidated a tag or cleared the cache. */
-  | { readonly type: 'invalidation'; readonly cache: string; readonly scope: 'key' | 'tag' | 'all'; readonly key?: string }
+  | {
+      readonly type: 'invalidation';
+      readonly cache: string;
+      readonly scope: 'key' | 'tag' | 'all';
+      readonly key?: string;
+    }
   | { readonly type: 'gap'; readonly topic: string; readonly rollback: boolean }
   | { readonly type: 'doorbell'; readonly topic: string; readonly live: boolean }
   | { readonly type: 'connection'; readonly server: string; readonly up: boolean; readonly cause?: string };
 
 export interface ServerHealth {
-  /** `host:port`, or the Sentinel master's name. */
+  /** `host:port`. Until a master has been found, the cluster's seeds or the Sentinel master's name. */
   readonly server: string;
   readonly up: boolean;
   /** Why it is down, or what it refuses. */

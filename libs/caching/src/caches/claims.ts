@@ -1,0 +1,120 @@
+import type { EndedLoad } from '../topics/records.js';
+import type { Term } from '../topics/term.js';
+
+/** How many invalidated tags are remembered by name. Claims older than that lose their right if they have any tag. */
+const MOST_RECENT_TAGS = 1024;
+
+/**
+ * The right of a call under way to leave a copy in L1, and to be joined by later callers.
+ *
+ * The race that it closes: a read or a load has the old value in hand, an invalidation arrives and finds nothing in L1
+ * to remove, and then the old value is stored. Here the invalidation finds the claim, and revokes it.
+ */
+export class Claim {
+  revoked: boolean = false;
+  /** The tags of what it will produce, once they are known. */
+  tags: readonly string[] | undefined = undefined;
+  /** A plain read that others can share. */
+  read: Promise<unknown> | undefined = undefined;
+  /** A `getOrAdd` that others can share. */
+  flight: object | undefined = undefined;
+  /** The last load of this key that another caller has ended. */
+  endedLoad: EndedLoad | undefined = undefined;
+  /** Called when it is revoked, or a load ends. */
+  wake: (() => void) | undefined = undefined;
+
+  constructor(
+    readonly id: string,
+    public term: Term,
+    readonly began: number,
+    /** How many tags had been invalidated when it began. */
+    readonly tagCount: number,
+    /** The next older claim on the same key. */
+    public older: Claim | undefined,
+  ) {}
+
+  revoke(): void {
+    this.revoked = true;
+    this.wake?.();
+  }
+}
+
+/** The open claims of one cache. */
+export class Claims {
+  private newest: Map<string, Claim> = new Map<string, Claim>();
+  private readonly recentTags: Map<string, number> = new Map<string, number>();
+  private tagCount: number = 0;
+  private forgottenTagCount: number = 0;
+
+  constructor(private readonly limitWhileBehind: number) {}
+
+  open(id: string, term: Term, now: number): Claim {
+    const claim = new Claim(id, term, now, this.tagCount, this.newest.get(id));
+    this.newest.set(id, claim);
+    return claim;
+  }
+
+  close(claim: Claim): void {
+    if (claim.revoked) return;
+    let newer = this.newest.get(claim.id);
+    if (newer === claim) {
+      if (claim.older) this.newest.set(claim.id, claim.older);
+      else this.newest.delete(claim.id);
+      return;
+    }
+    while (newer && newer.older !== claim) newer = newer.older;
+    if (newer) newer.older = claim.older;
+  }
+
+  /** Whether nothing has invalidated an entry with these tags since the claim began. Unknown tags may be any. */
+  stands(claim: Claim, tags: readonly string[] | undefined): boolean {
+    if (claim.revoked || claim.term.ended) return false;
+    if (claim.tagCount === this.tagCount) return true;
+    return tags?.every((tag) => (this.recentTags.get(tag) ?? this.forgottenTagCount) <= claim.tagCount) ?? false;
+  }
+
+  /** The newest claim of this sort, if its result is as good for a new caller as a copy in L1 would be. */
+  joinable(id: string, sort: 'read' | 'flight', now: number): Claim | undefined {
+    let claim = this.newest.get(id);
+    while (claim && claim[sort] === undefined) claim = claim.older;
+    const fresh = claim?.term.vouchesFor(claim.began, now, this.limitWhileBehind);
+    return claim && fresh && this.stands(claim, claim.tags) ? claim : undefined;
+  }
+
+  revoke(id: string): void {
+    let claim = this.newest.get(id);
+    if (claim) this.newest.delete(id);
+    for (; claim; claim = claim.older) claim.revoke();
+  }
+
+  revokeTag(tag: string): void {
+    if (this.recentTags.size >= MOST_RECENT_TAGS) {
+      this.recentTags.clear();
+      this.forgottenTagCount = this.tagCount;
+    }
+    this.recentTags.set(tag, ++this.tagCount);
+  }
+
+  revokeAll(): void {
+    for (const claim of this.all()) claim.revoke();
+    this.newest = new Map<string, Claim>();
+  }
+
+  /** Lets waiters look again, after a term has ended. */
+  wakeAll(): void {
+    for (const claim of this.all()) claim.wake?.();
+  }
+
+  loadEnded(id: string, load: EndedLoad): void {
+    for (let claim = this.newest.get(id); claim; claim = claim.older) {
+      claim.endedLoad = load;
+      claim.wake?.();
+    }
+  }
+
+  private *all(): Iterable<Claim> {
+    for (const newest of this.newest.values()) {
+      for (let claim: Claim | undefined = newest; claim; claim = claim.older) yield claim;
+    }
+  }
+}

@@ -1,0 +1,159 @@
+import { CacheArgumentError } from '../errors.js';
+import type { ValueCodec } from '../values/codec.js';
+import { type CacheKey, encodeKey } from '../values/keys.js';
+import type {
+  BatchLoader,
+  BatchLoadOptions,
+  Cache,
+  CacheEntry,
+  Loader,
+  LoadOptions,
+  WriteOptions,
+} from './cache.interface.js';
+import { type CallOptions, listOf, parseCallOptions, WRITE_OPTIONS } from './call-options.js';
+import type { Copy } from './copy.js';
+import { allConfirmed, checkFunction, orMiss } from './core-cache.js';
+import type { Outcome } from './filler.js';
+import { decoderOf } from './format.js';
+import { LoadingCache, valueOf } from './loading-cache.js';
+import { type BatchCall, BatchSource } from './sources.js';
+import type { Blueprint } from './tiers.js';
+import { ValueFormat } from './value-format.js';
+
+const BATCH_OPTIONS = [...WRITE_OPTIONS, 'key'];
+
+export class ValueCache<T> extends LoadingCache<string> implements Cache<T> {
+  readonly kind = 'value' as const;
+
+  constructor(blueprint: Blueprint, codec: ValueCodec) {
+    super(blueprint, new ValueFormat(codec, decoderOf(codec, blueprint.policy)));
+  }
+
+  get(key: CacheKey): Promise<T | undefined> {
+    const copy = this.reader.hit(key);
+    return (copy ? this.reader.answer(copy) : this.read(key)) as Promise<T | undefined>;
+  }
+
+  getOrAdd<Loaded extends T | null | undefined = T>(
+    key: CacheKey,
+    loader: Loader<Loaded>,
+    options?: LoadOptions<NonNullable<Loaded>>,
+  ): Promise<T | Loaded> {
+    const copy = this.reader.hit(key);
+    return (copy ? this.reader.answer(copy) : this.readOrLoad(key, loader, options)) as Promise<T | Loaded>;
+  }
+
+  async getEntry(key: CacheKey): Promise<CacheEntry<T> | undefined> {
+    const copy = await this.probe(encodeKey(key));
+    return copy && { value: copy.take() as T, expiresAt: copy.expiresAt };
+  }
+
+  async getMany(keys: Iterable<CacheKey>): Promise<(T | undefined)[]> {
+    const list = listOf(keys, 'keys');
+    const ids = list.map(encodeKey);
+    const values = list.map((key) => this.takeHit(key));
+    const missing = [...values.keys()].filter((index) => values[index] === undefined);
+    const read = async (index: number): Promise<void> => {
+      values[index] = orMiss(await this.reader.find(ids[index] as string, undefined, false))?.take();
+    };
+    if (missing.length > 0) await this.traced('read', missing.length, () => Promise.all(missing.map(read)));
+    return values as (T | undefined)[];
+  }
+
+  async getOrAddMany<Item>(
+    items: Iterable<Item>,
+    loader: BatchLoader<Item, T>,
+    options?: BatchLoadOptions<Item, NonNullable<T>>,
+  ): Promise<Map<Item, T>> {
+    const checked = parseCallOptions(options, BATCH_OPTIONS, true);
+    const keyOf = options?.key ?? ((item: Item): unknown => item);
+    checkFunction(loader, 'The loader');
+    checkFunction(keyOf, 'The option key');
+    const results = new Map<Item, unknown>();
+    const missed: [item: Item, id: string][] = [];
+    const firstItems = new Map<string, Item>();
+    for (const item of listOf(items, 'items')) {
+      if (results.has(item)) continue;
+      const key = keyOf(item);
+      const value = this.takeHit(key);
+      results.set(item, value);
+      if (value !== undefined) continue;
+      const id = encodeKey(key);
+      missed.push([item, id]);
+      if (!firstItems.has(id)) firstItems.set(id, item);
+    }
+    if (missed.length === 0) return results as Map<Item, T>;
+    const outcomes = await this.loadMany({ items: firstItems, keyOf, loader } as BatchCall, checked);
+    for (const [item, id] of missed) {
+      const value = valueOf(outcomes.get(id));
+      if (value === undefined) results.delete(item);
+      else results.set(item, value);
+    }
+    return results as Map<Item, T>;
+  }
+
+  set(key: CacheKey, value: T, options?: WriteOptions): Promise<boolean> {
+    // Not `async`, which would cost each write two more promises.
+    try {
+      const id = encodeKey(key);
+      const checked = parseCallOptions(options, WRITE_OPTIONS);
+      return this.traced('set', 1, () => this.put(id, value, checked));
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
+  }
+
+  async setMany(entries: Iterable<readonly [CacheKey, T]>, options?: WriteOptions): Promise<boolean> {
+    const checked = parseCallOptions(options, WRITE_OPTIONS);
+    const pairs = listOf(entries, 'entries').map((entry): [string, T] => {
+      if (Array.isArray(entry) && entry[1] !== undefined) return [encodeKey(entry[0]), entry[1] as T];
+      throw new CacheArgumentError('Each entry must be a [key, value] pair, and no value may be undefined.');
+    });
+    return this.traced('set', pairs.length, async () => {
+      const writes = pairs.map(([id, value]) => this.put(id, value, checked));
+      // Every write has ended by the time that one which failed is reported.
+      await Promise.allSettled(writes);
+      return allConfirmed(writes);
+    });
+  }
+
+  protected async probe(id: string): Promise<Copy<string> | undefined> {
+    return orMiss(await this.reader.find(id));
+  }
+
+  private async read(key: CacheKey): Promise<unknown> {
+    return orMiss(await this.reader.find(encodeKey(key)))?.take();
+  }
+
+  private takeHit(key: unknown): unknown {
+    const copy = this.reader.hit(key);
+    if (copy) this.tiers.monitor.localHit(copy.key);
+    return copy?.take();
+  }
+
+  private readonly encode = (value: unknown): string => this.tiers.format.encode(value);
+  private readonly store = (id: string, text: string, options: CallOptions): Promise<boolean> =>
+    this.writer.put(id, text, options);
+
+  private put(id: string, value: unknown, options: CallOptions): Promise<boolean> {
+    return this.write(id, value, options, this.encode, this.store);
+  }
+
+  private async loadMany(call: BatchCall, options: CallOptions): Promise<Map<string, Outcome<string>>> {
+    const source = new BatchSource(this.runner, call, options);
+    const ids = [...call.items.keys()];
+    const began = this.tiers.time.now();
+    void this.traced('read', ids.length, () => new Promise<void>((resolve) => (source.onLookedUp = resolve)));
+    for (const id of ids) source.expect(id);
+    const outcomes = await Promise.all(
+      ids.map((id) =>
+        this.loads.getOrAdd(id, source).then((outcome) => {
+          source.pass(id);
+          return outcome;
+        }),
+      ),
+    );
+    if (this.tiers.policy.rehydrate) this.loads.rehydrator.consider(outcomes, source, began);
+    return new Map(ids.map((id, index) => [id, outcomes[index]]));
+  }
+}

@@ -1,0 +1,83 @@
+import { classifyRefusal, describeFailure, Unconfirmed } from './failures.js';
+import type { Argument } from './link.js';
+import type { Operation } from './scripts/operations.js';
+
+/** A number or a list, as the operation's script describes it. */
+export type Reply = number | unknown[] | Unconfirmed;
+
+/** The key count, three keys, the fence, the batch's token and the topic's settings follow the script. */
+export const HEADER_LENGTH: number = 8;
+
+// Together these keep one script to a few milliseconds.
+const MOST_ARGUMENTS = 4000;
+const MOST_BYTES = 2 ** 20;
+
+/**
+ * Calls that go to Redis as one script. Neighbours with the same operation, cache and argument count form a run, which
+ * is sent as `<operation> <scope> <arguments a call> <calls>` and then each call's arguments.
+ */
+export class Batch {
+  readonly args: Argument[] = Array.from({ length: HEADER_LENGTH }, (): Argument => '');
+  /** The parts of the script that its operations need. */
+  parts: number = 0;
+  bytes: number = 0;
+
+  private readonly operations: Operation[] = [];
+  private readonly resolvers: ((reply: Reply) => void)[] = [];
+  private run: number = 0;
+  private capacityLeft: number;
+
+  constructor(capacity: number) {
+    this.capacityLeft = capacity;
+  }
+
+  get size(): number {
+    return this.resolvers.length;
+  }
+
+  get full(): boolean {
+    return this.capacityLeft <= 0 || this.args.length >= MOST_ARGUMENTS || this.bytes >= MOST_BYTES;
+  }
+
+  add(operation: Operation, scope: string, callArgs: readonly Argument[], resolve: (reply: Reply) => void): void {
+    const { args, run } = this;
+    if (run > 0 && args[run] === operation.name && args[run + 1] === scope && args[run + 2] === callArgs.length) {
+      (args[run + 3] as number)++;
+    } else {
+      this.run = args.length;
+      args.push(operation.name, scope, callArgs.length, 1);
+    }
+    for (const argument of callArgs) {
+      args.push(argument);
+      if (typeof argument === 'string') this.bytes += argument.length;
+    }
+    this.parts |= operation.parts;
+    this.capacityLeft -= operation.weight;
+    this.operations.push(operation);
+    this.resolvers.push(resolve);
+  }
+
+  /** Hands each call its reply. Returns the refusal that matters most, if a call met one. */
+  resolve(replies: unknown[]): string | undefined {
+    let refusal: string | undefined;
+    let at = 1;
+    for (let index = 0; index < this.resolvers.length; index++) {
+      const { width } = this.operations[index] as Operation;
+      let reply = replies[at] as Reply | string;
+      if (typeof reply === 'string') {
+        const cause = describeFailure(reply);
+        if (refusal === undefined || classifyRefusal(cause) === 'away') refusal = cause;
+        reply = new Unconfirmed(cause);
+      } else if (width > 1) {
+        reply = replies.slice(at, at + width);
+      }
+      this.resolvers[index]?.(reply);
+      at += width;
+    }
+    return refusal;
+  }
+
+  fail(failure: Unconfirmed): void {
+    for (const resolve of this.resolvers) resolve(failure);
+  }
+}

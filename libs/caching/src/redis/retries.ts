@@ -1,0 +1,40 @@
+import { ExponentialBackoff, handleAll, retry, type RetryPolicy } from 'cockatiel';
+import { Observable } from 'rxjs';
+
+/** Short, so that the cache is back well within a second of Redis. */
+const LONGEST_PAUSE = 400;
+const SHARED_FAILURE_TIME = 50;
+
+/** Tries until it succeeds or its signal aborts, with jitter so that a fleet does not come back in step. */
+export function retryUntilDone(): RetryPolicy {
+  const backoff = new ExponentialBackoff({ initialDelay: 10, maxDelay: LONGEST_PAUSE });
+  return retry(handleAll, { backoff }).dangerouslyUnref();
+}
+
+/** One attempt for all who ask. A failure is shared for a moment too, so that many partitions probe as one. */
+export class SharedAttempt<T> {
+  private attempt: Promise<T> | undefined;
+
+  constructor(private readonly start: () => Promise<T>) {}
+
+  get(): Promise<T> {
+    if (!this.attempt) {
+      this.attempt = this.start();
+      this.attempt.catch(() => setTimeout(() => this.forget(), SHARED_FAILURE_TIME).unref());
+    }
+    return this.attempt;
+  }
+
+  /** The next `get` starts anew. */
+  forget(): void {
+    this.attempt = undefined;
+  }
+}
+
+/** A wait between two connection attempts. Unlike the timers of RxJS, it does not keep the process alive. */
+export function pause(delay: number): Observable<void> {
+  return new Observable<void>((subscriber) => {
+    const timer = setTimeout(() => subscriber.next(), delay).unref();
+    return () => clearTimeout(timer);
+  });
+}

@@ -1,0 +1,58 @@
+/**
+ * Joins a partition: creates its head and stream, replaces a revoked fence, and undoes a rollback.
+ *
+ * ARGV: the fence to revoke, a token, the stream's settings, the partition count, the witness's ID and origin, and
+ * whether this is another server than last time.
+ * Replies `{ fence, newest position, rolled back }`, or `{ count }` when Redis has another partition count.
+ */
+export const JOIN: string = String.raw`
+local revoked, partitions, witness, witnessFrom, serverChanged = ARGV[1], ARGV[4], ARGV[5], ARGV[6], ARGV[7] == '1'
+
+-- A replica refuses this. A full server takes it, and then lets the rest of the script write.
+call('UNLINK', KEYS[3])
+
+local function newestUpTo(id)
+  local entry = (typed(redis.pcall('XREVRANGE', stream, id, '-', 'COUNT', 1)) or {})[1]
+  return entry and entry[1] .. ' ' .. (entry[2][4] or '')
+end
+
+local state = typed(redis.pcall('HMGET', head, 'fence', 'partitions', 'born', 'reset')) or {}
+local fence, born, reset = state[1], state[3], state[4]
+if state[2] and state[2] ~= partitions then return { state[2] } end
+local newest, isNew, rolledBack = newestUpTo('+'), not fence, false
+
+-- A reset that is later than the witness has dealt with this incident already.
+if fence and witness ~= '' and not later(reset, witness) then
+  local found = newestUpTo(witness)
+  if found then
+    rolledBack = found ~= witness .. ' ' .. witnessFrom
+  else
+    -- Trimming explains a stream that starts later, but not one that is gone or new on another server.
+    rolledBack = serverChanged and (not newest or later(born, witness))
+  end
+end
+
+if isNew then
+  call('UNLINK', head)
+  call('HSET', head, 'partitions', partitions)
+  call('PEXPIRE', head, 2 * HOUR)
+end
+if isNew or fence == revoked then
+  fence = token
+  call('HSET', head, 'fence', fence)
+end
+if rolledBack then
+  for _, field in ipairs(call('HKEYS', head)) do
+    if sub(field, 1, 6) == 'stamp:' then
+      call('HDEL', head, field)
+      call('HSET', head, 'sweep:' .. sub(field, 7), token)
+    end
+  end
+end
+if isNew or rolledBack or not newest then
+  local id
+  newest, id = append(rolledBack and 'r' or '')
+  if isNew or rolledBack then call('HSET', head, 'reset', id) end
+end
+return { fence, newest, rolledBack and 1 or 0 }
+`;

@@ -1,0 +1,56 @@
+/**
+ * Reads entries. A value's key, and the header field of a hash, hold
+ * `<stamp> US <grace> US <tags> US <version> US <life> US <payload>`.
+ *
+ * An entry stands while its stamp is the cache's and each of its tags lists it. So `clear` and `invalidateTag` take one
+ * step each, and bookkeeping that Redis has evicted can only cause a miss.
+ */
+export const READING: string = String.raw`
+local operations, cache, finish, readCollection = {}
+local MISSING, LATER = -2, -3
+-- Once the reply has this many bytes, further reads are put off, so that no script holds Redis for long.
+local budget = 4194304
+
+local function parse(text)
+  return string.match(text, '^([^\31]*)\31(%d*)\31([^\31]*)\31([^\31]*)\31([^\31]*)\31()')
+end
+
+local function stands(stamp, tags, member)
+  if stamp ~= cache.stamp then return false end
+  for tag in string.gmatch(tags, '[^\30]+') do
+    if not typed(redis.pcall('ZSCORE', cache.prefix .. 'tag:' .. tag, member)) then return false end
+  end
+  return true
+end
+
+local function headerOf(key)
+  if cache.kind == 'value' then return typed(redis.pcall('GET', key)) end
+  return typed(redis.pcall('HGET', key, US))
+end
+
+-- The header of an entry that stands, its PTTL, and whether only its grace is left.
+local function lookup(key, id)
+  if cache.kind == 'set' then
+    return (typed(redis.pcall('SCARD', key)) or 0) > 0 and '', call('PTTL', key), false
+  end
+  local text, plain = headerOf(key), cache.plain
+  if not text or not plain then return false end
+  if sub(text, 1, #plain) == plain then return text, call('PTTL', key), false end
+  local stamp, grace, tags, version = parse(text)
+  if version ~= cache.version or not stands(stamp, tags, id) then return false end
+  local ttl = call('PTTL', key)
+  return text, ttl, ttl >= 0 and ttl <= (tonumber(grace) or -1)
+end
+
+-- read(id, ...what a collection wants) -> PTTL | MISSING | LATER, the entry
+function operations.read(first, last)
+  if budget < 0 then return LATER end
+  local id = ARGV[first]
+  local key = cache.entries .. id
+  local text, ttl, expired = lookup(key, id)
+  if not text then return MISSING end
+  budget = budget - #text
+  if cache.kind ~= 'value' then text = readCollection(key, text, first + 1, last) end
+  return ttl, text, expired and 1
+end
+`;

@@ -1,0 +1,104 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { Observable } from 'rxjs';
+import { CacheUnavailableError } from '../errors.js';
+import { Unconfirmed } from '../redis/failures.js';
+import type { StreamEntry } from '../redis/position.js';
+import { Operations } from '../redis/scripts/operations.js';
+import { TOPIC_SCOPE } from '../redis/scripts/scope.js';
+import { Copier, type ValueCodec } from '../values/codec.js';
+import { satisfies } from '../values/schema.js';
+import type { Feed } from './feed.js';
+import { GroupReader } from './group-reader.js';
+import { type Letter, UNREADABLE } from './mailbox.js';
+import { Mailroom } from './mailroom.js';
+import { eventsIn } from './records.js';
+import type { TopicStream } from './topic-stream.js';
+import type { Topic, TopicGap } from './topic.interface.js';
+
+/** Application events on a topic's stream. They all go through one partition, which is what orders them. */
+export class EventTopic<T> implements Topic<T> {
+  readonly name: string;
+  readonly doorbellLive$: Observable<boolean>;
+  readonly pollInterval$: Observable<number>;
+  readonly events$: Observable<T>;
+  readonly gaps$: Observable<TopicGap>;
+
+  private readonly mailroom: Mailroom<T>;
+  private readonly feed: Feed | undefined;
+  private groupReader: GroupReader | undefined;
+
+  constructor(
+    private readonly stream: TopicStream,
+    private readonly codec: ValueCodec,
+    private readonly schema: StandardSchemaV1 | undefined,
+  ) {
+    const { network, reporter } = stream.environment;
+    this.name = stream.name;
+    this.doorbellLive$ = stream.doorbellLive$;
+    this.pollInterval$ = stream.pollInterval$;
+    this.mailroom = new Mailroom<T>(
+      () => void this.joinGroup(),
+      (error) => reporter.logger.error(`A subscriber of the topic "${this.name}" failed: ${String(error)}`),
+      network !== undefined,
+    );
+    this.events$ = this.mailroom.events$;
+    this.gaps$ = this.mailroom.gaps$;
+    this.feed = network && stream.feed(network, network.layout.partitionOf(this.name));
+    if (stream.options.consumerGroup !== undefined) return;
+    this.feed?.gaps$.subscribe(() => this.mailroom.reportGap('stream'));
+    this.feed?.entries$.subscribe((entry) => {
+      if (this.mailroom.hasSubscribers) for (const letter of this.lettersIn(entry)) this.mailroom.post(letter);
+    });
+  }
+
+  async publish(event: T): Promise<void> {
+    const text = this.codec.encode(event);
+    if (!this.feed) return this.mailroom.post(this.letterOf(text));
+    const reply = await this.feed.partition.call(Operations.publish, TOPIC_SCOPE, [text]);
+    if (!(reply instanceof Unconfirmed)) return;
+    const message = `Redis did not confirm an event on the topic "${this.name}": ${reply.cause}.`;
+    throw new CacheUnavailableError(message, { cause: reply.cause });
+  }
+
+  /** A topic that carries only invalidations needs no group, so it is made once events are wanted. */
+  async joinGroup(): Promise<void> {
+    const { consumerGroup } = this.stream.options;
+    if (consumerGroup === undefined || !this.feed) return;
+    const { mailroom } = this;
+    this.groupReader ??= new GroupReader(consumerGroup, this.feed, this.stream, {
+      subscribed: () => mailroom.subscribed(),
+      gap: () => mailroom.reportGap('stream'),
+      handle: async (entry) => {
+        for (const letter of this.lettersIn(entry)) await mailroom.deliver(letter);
+      },
+    });
+    await this.groupReader.started;
+  }
+
+  close(): void {
+    this.groupReader?.close();
+    this.mailroom.close();
+  }
+
+  private lettersIn({ data }: StreamEntry): Letter[] {
+    if (data === undefined) this.mailroom.reportGap('undecodable');
+    return eventsIn(data ?? '').map((text) => this.letterOf(text));
+  }
+
+  private letterOf(text: string): Letter {
+    let decoded: Promise<Copier> | undefined;
+    return { bytes: text.length, open: async () => (await (decoded ??= this.decode(text))).take() };
+  }
+
+  private async decode(text: string): Promise<Copier> {
+    try {
+      const value = this.codec.decodeShared(text);
+      const copier = value instanceof Copier ? value : new Copier(() => value);
+      if (!this.schema || (await satisfies(this.schema, [copier.take()]))) return copier;
+    } catch {
+      // Reported below, like an event that fails the schema.
+    }
+    this.mailroom.reportGap('undecodable');
+    return new Copier(() => UNREADABLE);
+  }
+}

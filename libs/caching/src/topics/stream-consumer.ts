@@ -1,0 +1,157 @@
+import {
+  BehaviorSubject,
+  combineLatest,
+  distinctUntilChanged,
+  filter,
+  merge,
+  type Observable,
+  Subject,
+  Subscription,
+  switchMap,
+  throttle,
+} from 'rxjs';
+import type { ResolvedTopic } from '../options/settings.js';
+import { Unconfirmed } from '../redis/failures.js';
+import type { Partition } from '../redis/partition.js';
+import { isLater, type Position, type StreamEntry } from '../redis/position.js';
+import type { TimeProvider } from '../time/time-provider.js';
+import type { Doorbell } from './doorbell.js';
+import type { Metronome } from './metronome.js';
+import { parseRing, type Ring } from './ring.js';
+
+/** More rings than this during one read are cheaper to read from the stream than to hold. */
+const MOST_HELD_RINGS = 256;
+
+/** What the consumers of one topic share. */
+export interface Cadence {
+  readonly options: ResolvedTopic;
+  readonly pollInterval$: Observable<number>;
+  readonly metronome: Metronome;
+  readonly time: TimeProvider;
+}
+
+export interface StreamSink {
+  /** Whether `accept` is done when it returns. Only then can an entry be taken straight from a ring. */
+  readonly immediate: boolean;
+  accept(entry: StreamEntry): void | Promise<void>;
+  /** Entries were lost. Those that are left follow. */
+  gap(): void;
+  /** Everything that was written before `began` has been accepted. */
+  caughtUp?(began: number): void;
+  fellBehind?(): void;
+}
+
+/**
+ * Hands one partition's stream to a sink, in order. The cursor is kept here, and each read starts with the entry that
+ * it names: if that entry is missing or different, there is a gap.
+ */
+export class StreamConsumer {
+  private readonly due$: Subject<void> = new Subject<void>();
+  private readonly failing$: BehaviorSubject<boolean> = new BehaviorSubject<boolean>(false);
+  private readonly subscriptions: Subscription = new Subscription();
+  /** Rings that came during the read that is under way. */
+  private heldRings: Ring[] | undefined;
+  private rung: boolean = false;
+
+  /** An empty `from` stands for any, since a consumer group keeps only the ID. */
+  constructor(
+    private cursor: Position,
+    private readonly partition: Partition,
+    private readonly doorbell: Doorbell,
+    private readonly cadence: Cadence,
+    private readonly sink: StreamSink,
+  ) {
+    const { pollInterval$, options, metronome } = cadence;
+    const polls$ = combineLatest([pollInterval$, this.failing$], (interval, failing) =>
+      failing ? options.pollInterval : interval,
+    ).pipe(
+      distinctUntilChanged(),
+      switchMap((interval) => metronome.every(interval)),
+    );
+    // A change of the doorbell ends a long wait, or covers the time when nobody was listening.
+    const changes$ = merge(
+      doorbell.live$,
+      pollInterval$,
+      partition.state$.pipe(filter((state) => state !== 'joining')),
+    );
+    this.subscriptions.add(doorbell.rings$.subscribe((text) => this.onRing(parseRing(text))));
+    // Reads never overlap, and all that falls due during one becomes a single further read.
+    const reads$ = merge(this.due$, polls$, changes$).pipe(
+      throttle(() => this.read(), { leading: true, trailing: true }),
+    );
+    this.subscriptions.add(reads$.subscribe());
+  }
+
+  close(): void {
+    this.subscriptions.unsubscribe();
+  }
+
+  private onRing(ring: Ring | undefined): void {
+    this.rung = true;
+    if (!ring || !this.sink.immediate || this.heldRings?.length === MOST_HELD_RINGS) return this.due$.next();
+    if (this.heldRings) this.heldRings.push(ring);
+    else if (this.isCursor(ring.previous)) void this.accept(ring);
+    else if (isLater(ring.id, this.cursor.id)) this.due$.next();
+  }
+
+  private async read(): Promise<void> {
+    const rings: Ring[] = (this.heldRings = []);
+    const { cursor, rung } = this;
+    this.rung = false;
+    // The rest of this tick may make more things due, and the read that follows covers them.
+    await Promise.resolve();
+    const complete = await this.catchUp();
+    this.heldRings = undefined;
+    if (this.subscriptions.closed) return;
+    if (!complete) this.sink.fellBehind?.();
+    else if (cursor !== this.cursor && !rung && !this.rung) this.doorbell.suspect();
+    this.failing$.next(!complete);
+    for (const ring of rings) this.onRing(ring);
+  }
+
+  private async catchUp(): Promise<boolean> {
+    const { pollBatchSize } = this.cadence.options;
+    while (!this.subscriptions.closed) {
+      const began = this.cadence.time.now();
+      const entries = await this.readAfterCursor(pollBatchSize + 1);
+      if (!entries) return false;
+      for (const entry of entries) {
+        if (this.subscriptions.closed) return false;
+        const accepting = this.accept(entry);
+        if (accepting) await accepting;
+      }
+      if (entries.length >= pollBatchSize) continue;
+      this.sink.caughtUp?.(began);
+      return true;
+    }
+    return false;
+  }
+
+  private async readAfterCursor(count: number): Promise<StreamEntry[] | undefined> {
+    const entries = await this.partition.readStream(this.cursor.id, count);
+    if (entries instanceof Unconfirmed) return undefined;
+    return entries[0] && this.isCursor(entries[0]) ? entries.slice(1) : this.crossGap(count);
+  }
+
+  private async crossGap(count: number): Promise<StreamEntry[] | undefined> {
+    this.sink.fellBehind?.();
+    // The join tells a rollback from other gaps, and makes sure that there is an entry to stand on.
+    this.partition.rejoin();
+    if (!(await this.partition.settled())) return undefined;
+    const newest = this.partition.membership.lastWritten as Position;
+    const start = isLater(newest.id, this.cursor.id) ? this.cursor : newest;
+    const entries = await this.partition.readStream(start.id, count);
+    if (entries instanceof Unconfirmed || entries.length === 0) return undefined;
+    this.sink.gap();
+    return entries;
+  }
+
+  private accept(entry: StreamEntry): void | Promise<void> {
+    this.cursor = { id: entry.id, from: entry.from };
+    return this.sink.accept(entry);
+  }
+
+  private isCursor({ id, from }: Position): boolean {
+    return id === this.cursor.id && (from === this.cursor.from || this.cursor.from === '');
+  }
+}
