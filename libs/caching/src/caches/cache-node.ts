@@ -120,7 +120,8 @@ export class CacheNode {
     }
     for (const { redis, local } of this.allTiers()) {
       redis?.backlog.close();
-      if (redis) local.clear();
+      local.clear();
+      local.store.close();
     }
     for (const stream of this.streams.values()) stream.close();
     network?.close();

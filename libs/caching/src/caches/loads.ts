@@ -54,6 +54,7 @@ export class Loads<Content> {
   private async useLocal(copy: Copy<Content>, source: Source, deadline: number | undefined): Promise<Outcome<Content>> {
     const opened = this.reader.open(copy);
     if (opened !== true && !(await opened)) return this.obtain(copy.key, source, deadline);
+    source.pass(copy.key);
     this.tiers.monitor.localHit(copy.key);
     return copy;
   }
@@ -98,6 +99,7 @@ export class Loads<Content> {
         const usable = copy !== undefined && format.isWhole(copy.content) && this.reader.open(copy);
         if (usable === true || (await usable)) {
           if (lease !== undefined) this.filler.release({ claim, lease });
+          source.pass(id);
           monitor.redisHit(id);
           return copy;
         }

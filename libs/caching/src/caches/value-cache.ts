@@ -145,14 +145,7 @@ export class ValueCache<T> extends LoadingCache<string> implements Cache<T> {
     const began = this.tiers.time.now();
     void this.traced('read', ids.length, () => new Promise<void>((resolve) => (source.onLookedUp = resolve)));
     for (const id of ids) source.expect(id);
-    const outcomes = await Promise.all(
-      ids.map((id) =>
-        this.loads.getOrAdd(id, source).then((outcome) => {
-          source.pass(id);
-          return outcome;
-        }),
-      ),
-    );
+    const outcomes = await Promise.all(ids.map((id) => this.loads.getOrAdd(id, source)));
     if (this.tiers.policy.rehydrate) this.loads.rehydrator.consider(outcomes, source, began);
     return new Map(ids.map((id, index) => [id, outcomes[index]]));
   }
