@@ -1,8 +1,9 @@
 import { CONDITIONS } from './conditions.js';
+import { EDGES } from './edges.js';
 import { INTERFACES } from './interfaces.js';
 import { MAIN_TABLE } from './main-table.js';
 import type { Scenario } from './scenario.js';
 
 export { MAIN_TABLE };
-export const OTHER_TABLE: readonly Scenario[] = [...INTERFACES, ...CONDITIONS];
+export const OTHER_TABLE: readonly Scenario[] = [...INTERFACES, ...EDGES, ...CONDITIONS];
 export const SCENARIOS: readonly Scenario[] = [...MAIN_TABLE, ...OTHER_TABLE];
