@@ -26,6 +26,7 @@ export interface Result {
 
 /** Lets messages that nobody waited for drain, so that they are not charged to the next contestant. */
 const PAUSE_BETWEEN_ROUNDS = 20;
+const WARM_UP_ROUNDS = 2;
 
 export class Benchmark {
   private readonly arenas: Map<Scenario['redis'], Arena> = new Map();
@@ -107,18 +108,18 @@ export class Benchmark {
   }
 }
 
-/** One warm-up round and then `rounds` more, one contestant at a time, with a different one going first in each. */
+/** The warm-up rounds and then `rounds` more, one contestant at a time, with a different one going first in each. */
 async function interleave<T>(
   workers: readonly WorkerProcess[],
   rounds: number,
   measure: (worker: WorkerProcess) => Promise<T>,
 ): Promise<Map<string, T[]>> {
   const samples = new Map(workers.map(({ contestant }): [string, T[]] => [contestant, []]));
-  for (let round = 0; round <= rounds; round++) {
+  for (let round = 0; round < WARM_UP_ROUNDS + rounds; round++) {
     for (let turn = 0; turn < workers.length; turn++) {
       const worker = workers[(round + turn) % workers.length]!;
       const sample = await measure(worker);
-      if (round > 0) samples.get(worker.contestant)!.push(sample);
+      if (round >= WARM_UP_ROUNDS) samples.get(worker.contestant)!.push(sample);
     }
     process.stderr.write('.');
   }

@@ -15,9 +15,9 @@ export const USAGE: string = `Usage: npm run bench -- [options]
 
   --scenarios a,b     Groups, ids, or prefixes such as hash-*. Default: all.
   --contestants a,b   Default: all. "ours" stands for ${OURS}.
-  --quick             The main table, beside layered-loader alone, in 3 rounds.
+  --quick             The main table, beside layered-loader alone, in 3 rounds of 300 ms.
   --rounds n          Default: 5. The other interfaces get at most 3.
-  --duration ms       Of one round. Default: 400. The other interfaces get half.
+  --duration ms       Of one round. Default: 350. The other interfaces get half.
   --profile           After the rounds, profile ours for five more, and show where the time goes.
   --auto-pipelining   Turn on enableAutoPipelining for the peers and the floor that use ioredis.
   --trace path        For hit-ratio: one key a line, plain or .gz.
@@ -75,7 +75,7 @@ export function parseOptions(args: string[]): Options {
       ours: [OURS],
     }),
     rounds: count('rounds', values.rounds ?? (quick ? '3' : '5')),
-    duration: count('duration', values.duration ?? '400'),
+    duration: count('duration', values.duration ?? (quick ? '300' : '350')),
     profile: values.profile,
     autoPipelining: values['auto-pipelining'],
     trace: values.trace,

@@ -49,11 +49,14 @@ const VALUES: Scenario[] = [
     { ...NO_L1, classes: [Product] },
     hits(64, product),
   ),
-  on({ id: 'composite', title: 'L1 hit, composite key' }, {}, (cache: Cache<Row>): Workload<Row> => ({
-    callers: 1,
-    call: (n) => cache.getOrAdd(['tenant', n % KEYS], () => smallRow(n % KEYS)),
-    isRight: (row, n) => row.id === n % KEYS,
-  })),
+  on(
+    { id: 'composite', title: 'L1 hit, composite key' },
+    {},
+    async (cache: Cache<Row>): Promise<Workload<Row | undefined>> => {
+      await forEachIndex(KEYS, (id) => cache.set(['tenant', id], smallRow(id)));
+      return { callers: 1, call: (n) => cache.get(['tenant', n % KEYS]), isRight: (row, n) => row?.id === n % KEYS };
+    },
+  ),
   on({ id: 'tags-l1', title: 'Three tags: L1 hit' }, {}, hits(1, smallRow, tagged)),
   on({ id: 'tags-redis', title: 'Three tags: Redis hit, 64 callers' }, NO_L1, hits(64, smallRow, tagged)),
   on({ id: 'tags-set', title: 'Three tags: set, 64 callers' }, {}, (cache: Cache<Row>) => ({
