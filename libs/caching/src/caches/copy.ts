@@ -16,6 +16,7 @@ export interface Life {
 }
 
 export interface Rehydration extends Life {
+  /** Never later than the expiration. */
   dueAt: number;
   failures: number;
 }
@@ -27,6 +28,13 @@ export interface Entry<Content> {
   readonly ttl: number;
   readonly tags: readonly string[];
   readonly life: Life | undefined;
+}
+
+/** What few copies have. It is kept apart, since a field costs every copy memory. */
+export interface Extras {
+  readonly expiresAt: number;
+  readonly tags: readonly string[];
+  readonly rehydration: Rehydration | undefined;
 }
 
 /** This process's copy of an entry. Every read answers from one, whether or not L1 keeps it. */
@@ -41,14 +49,24 @@ export class Copy<Content> extends LocalEntry {
     bytes: number,
     keepUntil: number,
     public content: Content,
-    readonly expiresAt: number,
-    /** When the read or load that it came from began. */
+    /** When its read or load began, counted from the making of its L1. A small integer needs no memory of its own. */
     readonly began: number,
     public term: Term,
-    readonly tags: readonly string[],
-    readonly rehydration: Rehydration | undefined,
+    readonly extras: Extras | undefined,
   ) {
     super(id, bytes, keepUntil);
+  }
+
+  get expiresAt(): number {
+    return this.extras?.expiresAt ?? this.keepUntil;
+  }
+
+  get tags(): readonly string[] {
+    return this.extras?.tags ?? NO_TAGS;
+  }
+
+  get rehydration(): Rehydration | undefined {
+    return this.extras?.rehydration;
   }
 
   /** The value, for one caller. The copy must have been opened. */

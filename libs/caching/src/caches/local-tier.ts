@@ -20,6 +20,7 @@ export class LocalTier<Content> {
   private readonly keepsCopies: boolean;
   /** With Redis, an expired value is asked of Redis, which knows whether it has been removed. */
   private readonly grace: number;
+  private readonly origin: number;
 
   constructor(
     private readonly policy: ResolvedPolicy,
@@ -27,8 +28,9 @@ export class LocalTier<Content> {
     time: TimeProvider,
   ) {
     const limits = { maxEntries: policy.localMaxEntries, maxBytes: policy.localMaxBytes };
-    this.store = new LocalStore(limits, time, (copy) => this.untag(copy));
+    this.store = new LocalStore(limits, time, (copy) => copy.extras && this.untag(copy));
     this.claims = new Claims(policy.localTtlDisconnected);
+    this.origin = time.now();
     this.keepsCopies = policy.provider !== 'redis';
     this.grace = policy.provider === 'memory' ? policy.staleIfError : 0;
   }
@@ -37,7 +39,7 @@ export class LocalTier<Content> {
   get(id: string, now: number, expired: boolean = false): Copy<Content> | undefined {
     const copy = this.store.get(id);
     if (copy === undefined || now >= copy.keepUntil || (now >= copy.expiresAt && !expired)) return undefined;
-    return copy.term.vouchesFor(copy.began, now, this.policy.localTtlDisconnected) ? copy : undefined;
+    return copy.term.vouchesFor(this.origin + copy.began, now, this.policy.localTtlDisconnected) ? copy : undefined;
   }
 
   /** `since` is when the entry had `ttl` left, or earlier, so that no copy outlives the entry in Redis. */
@@ -50,7 +52,9 @@ export class LocalTier<Content> {
     const expiresAt = expirationOf(since, ttl);
     const keepUntil = Math.min(expiresAt + this.grace, since + this.policy.localTtl);
     const rehydration = this.policy.rehydrate && this.rehydrationOf(entry, expiresAt);
-    return new Copy(id, this.format.bytesOf(content), keepUntil, content, expiresAt, began, term, tags, rehydration);
+    const isPlain = expiresAt === keepUntil && tags.length === 0 && !rehydration;
+    const extras = isPlain ? undefined : { expiresAt, tags, rehydration };
+    return new Copy(id, this.format.bytesOf(content), keepUntil, content, began - this.origin, term, extras);
   }
 
   /** Keeps the copy, unless it has been invalidated on its way here. */
@@ -59,7 +63,7 @@ export class LocalTier<Content> {
   }
 
   keep(copy: Copy<Content>): void {
-    for (const tag of copy.tags) this.tagged.set(tag, (this.tagged.get(tag) ?? new Set<Copy<Content>>()).add(copy));
+    if (copy.extras) this.tag(copy);
     this.store.set(copy);
   }
 
@@ -87,6 +91,10 @@ export class LocalTier<Content> {
     this.claims.revokeAll();
     this.store.clear();
     this.tagged = new Map<string, Set<Copy<Content>>>();
+  }
+
+  private tag(copy: Copy<Content>): void {
+    for (const tag of copy.tags) this.tagged.set(tag, (this.tagged.get(tag) ?? new Set<Copy<Content>>()).add(copy));
   }
 
   private untag(copy: Copy<Content>): void {

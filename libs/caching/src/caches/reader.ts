@@ -34,8 +34,9 @@ export class Reader<Content> {
     const copy = this.store.get(lookupKey(key));
     if (copy === undefined || copy.value === UNOPENED) return undefined;
     const now = this.time.now();
-    if (now >= copy.keepUntil || now >= copy.expiresAt || now >= copy.term.currentUntil) return undefined;
-    return copy.rehydration === undefined || now < copy.rehydration.dueAt ? copy : undefined;
+    if (now >= copy.keepUntil || now >= copy.term.currentUntil) return undefined;
+    const { extras } = copy;
+    return extras === undefined || now < (extras.rehydration?.dueAt ?? extras.expiresAt) ? copy : undefined;
   }
 
   answer(copy: Copy<Content>): Promise<unknown> {

@@ -47,7 +47,7 @@ export class Rehydrator<Content> {
     const claim = this.tiers.claim(id, time.now());
     let pause = settings.baseCooldown;
     this.running.add(id);
-    rehydration.dueAt = Infinity;
+    rehydration.dueAt = copy.expiresAt;
     try {
       const permit = await this.permit(claim, copy, source);
       if (typeof permit === 'number') return void (pause = permit || pause);
@@ -60,7 +60,7 @@ export class Rehydrator<Content> {
     } catch {
       // Reported as a failed load. The entry stays until it expires.
     } finally {
-      rehydration.dueAt = time.now() + pause;
+      rehydration.dueAt = Math.min(time.now() + pause, copy.expiresAt);
       this.running.delete(id);
       local.claims.close(claim);
       source.pass(id);
