@@ -3,11 +3,11 @@ import { memoryDriver } from 'bentocache/drivers/memory';
 import { redisBusDriver, redisDriver } from 'bentocache/drivers/redis';
 import { HOST, type OpenNode, TTL } from './contestant.js';
 
-export const open: OpenNode = async ({ servers, localEntries, churn, autoPipelining, load }) => {
+export const open: OpenNode = async ({ servers, localEntries, traffic, autoPipelining, load }) => {
   const connection = { host: HOST, port: servers.port, enableAutoPipelining: autoPipelining };
   const store = bentostore()
     // With serialization off, 1.6.1 throws on reading an L1 entry that it refilled from Redis.
-    .useL1Layer(memoryDriver({ maxItems: localEntries, serialize: churn }))
+    .useL1Layer(memoryDriver({ maxItems: localEntries, serialize: traffic === 'churning' }))
     .useL2Layer(redisDriver({ connection }))
     .useBus(redisBusDriver({ connection }));
   const cache = new BentoCache({ default: 'products', ttl: TTL, stores: { products: store } }).use('products');

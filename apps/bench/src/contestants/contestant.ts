@@ -18,8 +18,11 @@ export interface Servers {
 export interface NodeOptions {
   readonly servers: Servers;
   readonly localEntries: number;
-  /** Whether L1 evicts and refills entries that are then read again. The fastest L1 settings do not suit that. */
-  readonly churn: boolean;
+  /**
+   * Decides which of a peer's L1 settings is its fastest. `resident`: every key fits. `passing`: entries are evicted
+   * before they are read again. `churning`: entries are dropped, refilled from Redis and read again.
+   */
+  readonly traffic: 'resident' | 'passing' | 'churning';
   /** For the contestants that are handed an ioredis client. */
   readonly autoPipelining: boolean;
   load(key: string): Promise<Row>;

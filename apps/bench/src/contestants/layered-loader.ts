@@ -3,7 +3,10 @@ import { createNotificationPair, Loader, RedisCache } from 'layered-loader';
 import type { Row } from '../rows.js';
 import { HOST, type OpenNode, TTL } from './contestant.js';
 
-export const open: OpenNode = async ({ servers, localEntries, churn, autoPipelining, load }) => {
+/** An object has the fastest hit, a map the faster eviction, and LRU the fewer misses. */
+const CACHE_TYPES = { resident: 'fifo-object', passing: 'fifo-map', churning: 'lru-map' } as const;
+
+export const open: OpenNode = async ({ servers, localEntries, traffic, autoPipelining, load }) => {
   const connect = (): Redis => new Redis({ host: HOST, port: servers.port, enableAutoPipelining: autoPipelining });
   const { publisher, consumer } = createNotificationPair<Row>({
     channel: 'layered-loader',
@@ -11,8 +14,7 @@ export const open: OpenNode = async ({ servers, localEntries, churn, autoPipelin
     consumerRedis: connect(),
   });
   const loader = new Loader<Row>({
-    // FIFO has the faster hit, and LRU the fewer misses.
-    inMemoryCache: { cacheType: churn ? 'lru-map' : 'fifo-map', maxItems: localEntries, ttlInMsecs: TTL },
+    inMemoryCache: { cacheType: CACHE_TYPES[traffic], maxItems: localEntries, ttlInMsecs: TTL },
     asyncCache: new RedisCache<Row>(connect(), { json: true, prefix: 'layered-loader', ttlInMsecs: TTL }),
     notificationPublisher: publisher,
     notificationConsumer: consumer,

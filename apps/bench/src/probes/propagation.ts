@@ -16,7 +16,10 @@ const GIVE_UP = 10_000;
 /** Returns a function that samples for the given time. */
 export async function preparePropagation(setting: Setting): Promise<(duration: number) => Promise<Delay[]>> {
   const fleet = new Fleet(setting);
-  const [writer, reader] = await Promise.all([fleet.open({ churn: true }), fleet.open({ churn: true })]);
+  const [writer, reader] = await Promise.all([
+    fleet.open({ traffic: 'churning' }),
+    fleet.open({ traffic: 'churning' }),
+  ]);
   const key = keyOf(1);
   let version = 0;
 

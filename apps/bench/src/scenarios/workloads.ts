@@ -20,12 +20,12 @@ export class Fleet {
     private readonly makeRow: RowMaker = smallRow,
   ) {}
 
-  async open({ localEntries = 10_000, churn = false }: Partial<NodeOptions> = {}): Promise<CacheNode> {
+  async open({ localEntries = 10_000, traffic = 'resident' }: Partial<NodeOptions> = {}): Promise<CacheNode> {
     const load = async (key: string): Promise<Row> => {
       this.loads++;
       return this.makeRow(idOf(key));
     };
-    const node = await openNode(this.setting.contestant, { ...this.setting, localEntries, churn, load });
+    const node = await openNode(this.setting.contestant, { ...this.setting, localEntries, traffic, load });
     await sleep(BUS_SETTLING);
     return node;
   }
@@ -39,7 +39,7 @@ export class Fleet {
 function reads(makeRow: RowMaker, count: number, localEntries: number, callers: number): Prepare {
   return async (setting): Promise<Workload<Row>> => {
     const fleet = new Fleet(setting, makeRow);
-    const node = await fleet.open({ localEntries });
+    const node = await fleet.open({ localEntries, traffic: count > localEntries ? 'passing' : 'resident' });
     const keys = keysUpTo(count);
     await forEachIndex(count, (id) => node.getOrAdd(keys[id]!));
     return {
@@ -83,7 +83,7 @@ export function writes(callers: number, makeRow = smallRow, count = 5000): Prepa
 export function coldLoads(callers: number): Prepare {
   return async (setting): Promise<Workload<Row>> => {
     const fleet = new Fleet(setting);
-    const node = await fleet.open();
+    const node = await fleet.open({ traffic: 'passing' });
     return {
       callers,
       call: (n) => node.getOrAdd(keyOf(n)),
@@ -100,7 +100,7 @@ export function coldLoads(callers: number): Prepare {
 export async function mixedLoad(setting: Setting): Promise<Workload> {
   const [count, localEntries, steps] = [50_000, 5000, 2 ** 20];
   const fleet = new Fleet(setting);
-  const nodes = await Promise.all(range(2).map(() => fleet.open({ localEntries, churn: true })));
+  const nodes = await Promise.all(range(2).map(() => fleet.open({ localEntries, traffic: 'churning' })));
   const keys = keysUpTo(count);
   const random = seededRandom(1);
   const ids = Int32Array.from({ length: steps }, zipf(count, 0.99, random));
