@@ -1,0 +1,78 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { FaultProxy, RedisServer } from '../rig/index.js';
+import type { Deployment } from './deployments.js';
+import { APP_NAME, type Member } from './fleet.js';
+import { pick, type Fault } from './scenario.js';
+
+const SCOPES = ['all', 'all', 'command', 'doorbell'] as const;
+
+type LinkFault = (proxy: FaultProxy, fault: Fault) => Promise<unknown>;
+
+function lasting(begin: (proxy: FaultProxy, choice: number) => void): LinkFault {
+  return async (proxy, { choice, duration }) => {
+    begin(proxy, choice);
+    await sleep(duration);
+    proxy.restore();
+  };
+}
+
+/** What can happen between one app and one Redis node. */
+export const LINK_FAULTS: Record<string, LinkFault> = {
+  cut: lasting((proxy, choice) => proxy.cut(pick(SCOPES, choice))),
+  stall: lasting((proxy, choice) => proxy.stall(pick(SCOPES, choice))),
+  delay: lasting((proxy, choice) => proxy.delay(1 + (choice % 53), pick(SCOPES, choice))),
+  'drop rings': lasting((proxy) => proxy.dropRings()),
+  'drop a reply': (proxy, { choice, duration }) =>
+    Promise.race([proxy.dropNextReply(pick(['put', 'drop', 'fill', 'lease', 'XREAD'], choice)), sleep(duration)]),
+  // Rings overtake the replies, some of which carry what those rings invalidate.
+  'hold replies': async (proxy, { duration }) => {
+    const hold = proxy.holdReplies('command');
+    await sleep(duration / 4);
+    await hold.release();
+  },
+  'deliver writes late': async (proxy, { duration }) => {
+    const hold = proxy.holdRequests('command', 'put');
+    await Promise.race([hold.reached, sleep(duration)]);
+    await sleep(10);
+    hold.strand();
+    await sleep(duration);
+    await hold.release();
+  },
+};
+
+/** Strikes all of an app's links, or on every third occasion the one to a single node. */
+export async function strikeLinks({ proxies }: Member, fault: Fault): Promise<void> {
+  const struck = fault.choice % 3 === 0 ? [pick(proxies, fault.choice >> 4)] : proxies;
+  await Promise.all(struck.map((proxy) => LINK_FAULTS[fault.kind]!(proxy, fault)));
+}
+
+/** What can happen to the data, on any deployment. */
+export function dataFaults(
+  deployment: Deployment,
+  members: readonly Member[],
+): Record<string, (fault: Fault) => Promise<unknown>> {
+  const onKeys = async (pattern: string, act: (client: RedisServer['client'], key: string) => Promise<unknown>) => {
+    for (const { client } of await deployment.masters()) {
+      await Promise.all((await client.keys(`${APP_NAME}:${pattern}`)).map((key) => act(client, key)));
+    }
+  };
+  const remove = (pattern: string) => onKeys(pattern, (client, key) => client.del(key));
+  const trim = (length: number) => onKeys('*:stream', (client, key) => client.xtrim(key, 'MAXLEN', length));
+  const anyMaster = async (choice: number) => pick(await deployment.masters(), choice).client;
+  /** So that the app has missed entries, and cannot read them when it is back. */
+  const behindTheBackOfOne = async ({ choice, duration }: Fault, lose: () => Promise<unknown>) => {
+    const { proxies } = pick(members, choice);
+    for (const proxy of proxies) proxy.cut();
+    await sleep(duration / 2);
+    await lose();
+    for (const proxy of proxies) proxy.restore();
+  };
+  return {
+    'trim the stream': (fault) => behindTheBackOfOne(fault, () => trim(fault.choice % 4)),
+    'delete the stream': (fault) => behindTheBackOfOne(fault, () => remove('*:stream')),
+    'evict leases and tags': () => remove('*:lease:*').then(() => remove('*:tag:*')),
+    'evict any bookkeeping': ({ choice }) => remove(pick(['*:head', '*:head', '*:stream', '*:cooldown:*'], choice)),
+    'flush the data': async ({ choice }) => (await anyMaster(choice)).flushall(),
+    'flush the scripts': async ({ choice }) => (await anyMaster(choice)).script('FLUSH'),
+  };
+}

@@ -1,0 +1,192 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import fc from 'fast-check';
+import { FakeTimeProvider } from 'nestjs-coherent-cache/testing';
+import { closeScope, eventually, onCleanup, openScope } from '../rig/index.js';
+import { Checker } from './checker.js';
+import { Client, type Surroundings } from './client.js';
+import { DEPLOYMENTS, type Deployment, type Rollback, type Topology } from './deployments.js';
+import { dataFaults, LINK_FAULTS, strikeLinks } from './faults.js';
+import { APPS, CACHES, RECEIPTS, STALENESS_BOUND, startMember, TOPIC, type Member } from './fleet.js';
+import { Receipts } from './receipts.js';
+import { createRows } from './rows.js';
+import { pick, scenarios, type Fault, type Operation, type Scenario } from './scenario.js';
+import { Tally } from './tally.js';
+
+/** The fake clock runs this much faster than the real one, so that many faults outlast the staleness bound. */
+const CLOCK_SPEED = 2;
+const LONGEST_CLOCK_STEP = 50;
+const MOST_OPEN_CALLS = 2_000;
+const PATIENCE = 30_000;
+const MOST_VIOLATIONS_SHOWN = 3;
+
+/** Three apps on one deployment of Redis, which play one scenario after another and are never restarted. */
+export class History {
+  readonly tally = new Tally();
+  private readonly time = new FakeTimeProvider();
+  private readonly checker = new Checker(() => this.time.now(), STALENESS_BOUND);
+  private readonly around: Surroundings;
+  private readonly members: Member[] = [];
+  /** By app, and then by cache. */
+  private readonly clients: Client[][] = [];
+  private journal: string[] = [];
+  private playing = false;
+
+  private constructor(
+    private readonly topology: Topology,
+    private readonly deployment: Deployment,
+    private readonly callsPerTurn: number,
+  ) {
+    const { checker, tally, time } = this;
+    const receipts = new Receipts(checker, deployment.partitions);
+    this.around = { checker, tally, time, receipts, rows: createRows(checker) };
+  }
+
+  /** Each app begins `callsPerTurn` calls about once a millisecond, whether or not the earlier ones have ended. */
+  static async start(topology: Topology, callsPerTurn: number): Promise<History> {
+    const history = new History(topology, await DEPLOYMENTS[topology](), callsPerTurn);
+    history.runClock();
+    for (let index = 0; index < APPS; index++) await history.addMember(index);
+    return history;
+  }
+
+  /** Plays the scenario of this seed, and throws if a promise was broken. */
+  async check(seed: number): Promise<void> {
+    const serverFaults = { ...dataFaults(this.deployment, this.members), ...this.deployment.faults };
+    const property = fc.asyncProperty(scenarios(Object.keys(LINK_FAULTS), Object.keys(serverFaults)), (scenario) =>
+      this.play(scenario, (fault) => serverFaults[fault.kind]!(fault, this.rollback)),
+    );
+    // The seed fixes the calls and the faults, but not how they interleave, so shrinking would only mislead.
+    const { failed, errorInstance } = await fc.check(property, { seed, numRuns: 1, endOnFailure: true });
+    if (!failed) return;
+    const replay = `npm run soak -- --topology ${this.topology} --seed ${seed}`;
+    throw new Error(`Seed ${seed} failed (${replay}).\n${(errorInstance as Error).message}`, { cause: errorInstance });
+  }
+
+  private async play(scenario: Scenario, strikeServers: (fault: Fault) => Promise<unknown>): Promise<void> {
+    this.journal = [];
+    this.playing = true;
+    const serverFaults = async () => {
+      try {
+        for (const fault of scenario.serverFaults) await this.inject('Redis', fault, strikeServers);
+        // What the last fault has left behind needs time to show.
+        await sleep(STALENESS_BOUND);
+      } finally {
+        this.playing = false;
+      }
+    };
+    await Promise.all([
+      serverFaults(),
+      ...this.members.map((member) => this.keepStriking(member, scenario.linkFaults[member.index]!)),
+      ...this.members.map(({ index }) => this.keepCalling(this.clients[index]!, scenario.programs[index]!)),
+    ]);
+    if (this.checker.violations.length === 0) await this.checkAtRest();
+    for (const { app } of this.members) app.logs.length = 0;
+    const violations = this.checker.violations.splice(0);
+    if (violations.length === 0) return;
+    throw new Error([...violations.slice(0, MOST_VIOLATIONS_SHOWN), 'Faults:', ...this.journal].join('\n'));
+  }
+
+  private async keepCalling(clients: readonly Client[], program: readonly Operation[]): Promise<void> {
+    let open = 0;
+    const ended = () => open--;
+    for (let next = 0; this.playing; await sleep(1)) {
+      for (let calls = 0; calls < this.callsPerTurn && open < MOST_OPEN_CALLS; calls++, open++) {
+        const operation = pick(program, next++);
+        void clients[operation.cache]!.perform(operation).then(ended);
+      }
+      if (this.checker.violations.length > 0) this.playing = false;
+    }
+    await eventually(() => open === 0, PATIENCE);
+  }
+
+  private async keepStriking(member: Member, faults: readonly Fault[]): Promise<void> {
+    for (let next = 0; this.playing; next++) {
+      await this.inject(`app ${member.index}`, pick(faults, next), (fault) => strikeLinks(member, fault));
+      // An app that never gets back would have little to be wrong about.
+      while (this.playing && member.app.factory.health().redis === 'down') await sleep(10);
+    }
+  }
+
+  private async inject(target: string, fault: Fault, strike: (fault: Fault) => Promise<unknown>): Promise<void> {
+    if (this.playing) await sleep(fault.pause);
+    if (!this.playing) return;
+    const began = this.checker.tick();
+    await strike(fault);
+    this.tally.faults++;
+    this.journal.push(`  ticks ${began} to ${this.checker.tick()}, ${target}: ${JSON.stringify(fault)}`);
+  }
+
+  private readonly rollback: Rollback = async (preserve, lose) => {
+    const preserved = this.checker.tick();
+    await preserve();
+    this.checker.doubtWritesAfter(preserved);
+    await lose();
+    await Promise.all(this.members.map(reachEveryPartition));
+    this.checker.endDoubt();
+  };
+
+  /** Once every write binds every app, looks at each key in each L1 and in Redis. */
+  private async checkAtRest(): Promise<void> {
+    await eventually(() => this.clients.flat().every(({ unconfirmed }) => unconfirmed.length === 0), PATIENCE);
+    this.time.advance(STALENESS_BOUND);
+    openScope();
+    try {
+      const auditor = await startMember(this.deployment, this.time, APPS);
+      await reachEveryPartition(auditor);
+      // An app that is behind would not show what its L1 holds.
+      await eventually(() => this.members.every(({ app }) => app.factory.health().topics[TOPIC]!.current), PATIENCE);
+      const everybody = [...this.clients, this.clientsOf(auditor)];
+      const looks = this.around.rows.flatMap((rows, cache) =>
+        rows.map(async (row) => {
+          const answers = await Promise.all(everybody.map((clients) => clients[cache]!.get(row)));
+          for (const [index, cell] of row.cells.entries()) {
+            const values = answers.map((answer) => answer[index]);
+            this.checker.judgeAgreement(cell, values);
+          }
+        }),
+      );
+      await Promise.all(looks);
+    } finally {
+      await closeScope();
+    }
+  }
+
+  private async addMember(index: number): Promise<void> {
+    const member = await startMember(this.deployment, this.time, index);
+    member.app.factory.events$.subscribe((event) => {
+      if (this.around.receipts.hear(index, event)) this.tally.receipts++;
+      else this.tally.count(event);
+    });
+    this.members.push(member);
+    this.clients.push(this.clientsOf(member));
+  }
+
+  private clientsOf(member: Member): Client[] {
+    return CACHES.map((_, cache) => new Client(member, cache, this.around));
+  }
+
+  private runClock(): void {
+    let last = performance.now();
+    const clock = setInterval(() => {
+      this.noteDeliveries();
+      const now = performance.now();
+      this.time.advance(Math.min(Math.ceil((now - last) * CLOCK_SPEED), LONGEST_CLOCK_STEP));
+      last = now;
+    }, 2);
+    const upkeep = setInterval(() => this.checker.forgetOldWrites(), 500);
+    onCleanup(() => [clock, upkeep].forEach(clearInterval));
+  }
+
+  private noteDeliveries(): void {
+    for (const { app, index } of this.members) {
+      const owing = this.clients[index]!.filter(({ unconfirmed }) => unconfirmed.length > 0);
+      if (owing.length === 0 || app.factory.health().undeliveredInvalidations > 0) continue;
+      for (const write of owing.flatMap(({ unconfirmed }) => unconfirmed.splice(0))) this.checker.confirm(write);
+    }
+  }
+}
+
+/** A tag is invalidated in every partition, and no entry has this one. */
+function reachEveryPartition({ app }: Member): Promise<unknown> {
+  return eventually(() => app.cache(RECEIPTS).invalidateTag('probe'), PATIENCE);
+}
