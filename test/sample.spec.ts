@@ -120,7 +120,7 @@ describe('the sample on its own', () => {
 
   it.each([
     ['caching:\n  polices: {}\n', /polices.*policies/s],
-    ['databse: x\n', /config\.yaml.*databse/s],
+    ['# Lines end in CR alone.\rdatabse: x\r', /config\.yaml.*databse/s],
     ['port: [\n', /Cannot read the settings in .*config\.yaml/],
   ])('does not start on the file %j', async (text, message) => {
     await expect(serve('sample', { CATALOGUE_CONFIG: await configFile(text) })).rejects.toThrow(message);

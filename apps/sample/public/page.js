@@ -1,5 +1,6 @@
 // Everything that the server sends is shown through textContent, so a product's name can never become markup.
 const REFRESH_INTERVAL = 250;
+const RATIO_WINDOW = 5000;
 const TIERS = { local: 'memory', redis: 'Redis', database: 'database' };
 const CONNECTIONS = {
   up: ['Redis up', 'good'],
@@ -50,7 +51,7 @@ async function send(method, path, body = {}) {
 }
 
 function addCard(name) {
-  const card = instantiate('replica');
+  const card = { ...instantiate('replica'), samples: [{ hits: 0, misses: 0, at: performance.now() }] };
   card.root.dataset.replica = name;
   card.name.textContent = `Replica ${name}`;
   for (const button of card.links.children) {
@@ -62,6 +63,14 @@ function addCard(name) {
   return card;
 }
 
+function recentHitRatio({ samples }, { localHits, redisHits, misses }) {
+  const now = { hits: localHits + redisHits, misses, at: performance.now() };
+  while (samples.length > 1 && now.at - samples[0].at > RATIO_WINDOW) samples.shift();
+  samples.push(now);
+  const hits = now.hits - samples[0].hits;
+  return hits / Math.max(1, hits + misses - samples[0].misses);
+}
+
 function showReplica({ name, status }, newestRevision, link) {
   const card = cards.get(name) ?? addCard(name);
   card.links.hidden = !link;
@@ -69,14 +78,13 @@ function showReplica({ name, status }, newestRevision, link) {
   if (!status) return show(card.connection, 'Not answering', 'bad');
 
   const { product, stats } = status;
-  const hits = stats.localHits + stats.redisHits;
   const usesRedis = status.redis !== 'none';
   show(card.connection, ...CONNECTIONS[status.redis]);
   show(card.product, product.name);
   show(card.price, money(product.priceCents));
   card.behind.hidden = product.revision >= newestRevision;
   show(card.tier, TIERS[status.tier]);
-  show(card.ratio, `${((100 * hits) / Math.max(1, hits + stats.misses)).toFixed(1)}%`);
+  show(card.ratio, `${(100 * recentHitRatio(card, stats)).toFixed(1)}%`);
   show(card.loads, String(stats.loads));
   show(card.doorbell, ...(usesRedis ? (status.doorbellLive ? ['live', 'good'] : ['down', 'bad']) : ['not needed']));
   show(card.poll, usesRedis ? duration(status.pollInterval) : 'not needed');
