@@ -4,6 +4,7 @@ const SLOTS = 16_384;
 const SLOT_BITS = 14;
 /** Keeps the slots off the round numbers at which clusters are usually split. */
 const SLOT_OFFSET = 7;
+const EVENT_PARTITIONS = 32;
 
 /** Where one partition of one topic lives. All its keys share a hash tag, so one script can reach them all. */
 export interface PartitionKeys {
@@ -24,10 +25,10 @@ export class KeyLayout {
   constructor(
     private readonly prefix: string,
     readonly partitions: number,
-    clustered: boolean,
+    private readonly clustered: boolean,
     private readonly database: number,
   ) {
-    this.hashTags = clustered ? spreadHashTags(partitions) : ['0'];
+    this.hashTags = clustered ? spreadHashTags(Math.max(partitions, EVENT_PARTITIONS)) : ['0'];
   }
 
   keysOf(topic: string, partition: number): PartitionKeys {
@@ -50,13 +51,21 @@ export class KeyLayout {
     return `${escapeGlob(this.prefix)}:{*}:${escapeGlob(`${escapeName(topic)}:${rest}`)}*`;
   }
 
-  /** FNV-1a over UTF-16 units, with the high bits folded down. Part of the stored format. */
   partitionOf(id: string): number {
-    if (this.partitions === 1) return 0;
-    let hash = 0x811c9dc5;
-    for (let index = 0; index < id.length; index++) hash = Math.imul(hash ^ id.charCodeAt(index), 0x01000193);
-    return ((hash ^ (hash >>> 16)) >>> 0) % this.partitions;
+    return this.partitions === 1 ? 0 : hashOf(id) % this.partitions;
   }
+
+  /** It does not depend on the partition count, so processes that disagree about that meet there and notice. */
+  partitionOfEvents(topic: string): number {
+    return this.clustered ? hashOf(topic) % EVENT_PARTITIONS : 0;
+  }
+}
+
+/** FNV-1a over UTF-16 units, with the high bits folded down. Part of the stored format. */
+function hashOf(text: string): number {
+  let hash = 0x811c9dc5;
+  for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  return (hash ^ (hash >>> 16)) >>> 0;
 }
 
 /** A cache or topic name as it stands in a key: without colons or braces. */

@@ -53,7 +53,7 @@ export class Membership {
   async join(link: Link, sharded: boolean): Promise<Joined> {
     const { keys, network } = this;
     const { disagreements, layout } = network;
-    if (disagreements.size > 0 && !disagreements.has(this)) throw new Error([...disagreements.values()][0]);
+    if (!disagreements.has(this)) this.checkAgreement();
     this.streamArgument = this.describeStream(sharded);
     const serverChanged = this.fence !== '' && link.serverId !== this.serverId;
     const witness = this.witness();
@@ -68,9 +68,11 @@ export class Membership {
         `this process has redis.partitions = ${layout.partitions}, but the data of its appName has ${reply[0]}. ` +
         'Use that number, or another appName';
       disagreements.set(this, message);
+      network.disagreed$.next(message);
       throw new Error(message);
     }
     disagreements.delete(this);
+    this.checkAgreement();
     const newest = parsePosition(reply[1]);
     this.fence = reply[0];
     this.revokedFence = '';
@@ -101,6 +103,10 @@ export class Membership {
   witness(): Position | undefined {
     const { lastWritten, lastSeen } = this;
     return lastWritten && lastSeen && isLater(lastSeen.id, lastWritten.id) ? lastSeen : lastWritten;
+  }
+
+  private checkAgreement(): void {
+    for (const message of this.network.disagreements.values()) throw new Error(message);
   }
 
   private describeStream(sharded: boolean): string {

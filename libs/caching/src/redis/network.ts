@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { Subject } from 'rxjs';
 import type { RedisSettings } from '../options/settings.js';
 import type { Reporter } from '../reporting/reporter.js';
 import type { TimeProvider } from '../time/time-provider.js';
@@ -24,6 +25,7 @@ export class Network {
   readonly outages: Outages;
   /** The partitions that found another partition count in Redis, with the message. While there is one, none works. */
   readonly disagreements: Map<object, string> = new Map<object, string>();
+  readonly disagreed$: Subject<string> = new Subject<string>();
 
   private readonly dialer: Dialer;
   private readonly servers: Map<string, Server> = new Map<string, Server>();

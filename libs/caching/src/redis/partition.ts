@@ -64,6 +64,7 @@ export class Partition {
       onSilence: () => this.goDown(this.failure.cause),
     });
     this.topologyChanges = network.topology.changed$.subscribe(() => void this.followMaster());
+    this.topologyChanges.add(network.disagreed$.subscribe((cause) => this.suspend(cause)));
     this.rejoin();
   }
 
@@ -146,6 +147,12 @@ export class Partition {
     const { link } = this;
     this.goDown(link?.failure ? describeFailure(link.failure) : cause);
     link?.close(new Error(cause));
+  }
+
+  private suspend(cause: string): void {
+    if (this.state !== 'up') return;
+    this.goDown(cause);
+    this.rejoin();
   }
 
   private onLinkLost(cause: Error): void {

@@ -43,7 +43,7 @@ export class EventTopic<T> implements Topic<T> {
     );
     this.events$ = this.mailroom.events$;
     this.gaps$ = this.mailroom.gaps$;
-    this.feed = network && stream.feed(network, network.layout.partitionOf(this.name));
+    this.feed = network && stream.feed(network, network.layout.partitionOfEvents(this.name));
     if (stream.options.consumerGroup !== undefined) return;
     this.feed?.gaps$.subscribe(() => this.mailroom.reportGap('stream'));
     this.feed?.entries$.subscribe((entry) => {
