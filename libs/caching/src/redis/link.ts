@@ -1,6 +1,6 @@
 import { Redis, type RedisOptions } from 'ioredis';
 import { ReplaySubject, Subject } from 'rxjs';
-import { CLOSED } from './failures.js';
+import { CLOSED, describeFailure } from './failures.js';
 import { Watchdog } from './watchdog.js';
 
 export interface Address {
@@ -104,7 +104,8 @@ export class Link {
     } catch (error) {
       this.close(error as Error);
     }
-    if (this.failure) throw this.failure;
+    // A plain error, since a refusal in the handshake is an outage and not the refusal of one command.
+    if (this.failure) throw new Error(describeFailure(this.failure));
     this.connecting = false;
     return this;
   }
