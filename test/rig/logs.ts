@@ -31,6 +31,11 @@ export const capturingLogger: LoggerService = {
   verbose: record('verbose'),
 };
 
+/** Until the next app starts or closes. Tracking async context about doubles the cost of a promise. */
+export function stopTellingLogsApart(): void {
+  owner.disable();
+}
+
 export class LogCapture {
   readonly lines: LogLine[] = [];
 
