@@ -78,8 +78,9 @@ export class CacheNode {
     return [...this.definedCaches.values()].map(({ instance }) => instance);
   }
 
+  /** With those that caches name and, being in memory, do not use. */
   topicNames(): string[] {
-    return [...this.streams.keys()];
+    return [...new Set([...this.streams.keys(), ...this.allTiers().map(({ policy }) => policy.topic)])];
   }
 
   trace(tracer: CacheTracer | undefined): void {

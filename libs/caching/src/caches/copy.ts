@@ -75,6 +75,14 @@ export class Copy<Content> extends LocalEntry {
   }
 }
 
+export function valueIn(copy: Copy<unknown>): unknown {
+  return copy.take();
+}
+
+export function expirationIn(copy: Copy<unknown>): number {
+  return copy.expiresAt;
+}
+
 export function unshare(value: unknown): unknown {
   return value instanceof Copier ? value.take() : value;
 }

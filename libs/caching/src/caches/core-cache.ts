@@ -4,9 +4,8 @@ import { lifetimeUntil } from '../time/lifetime.js';
 import { type CacheKey, encodeKey } from '../values/keys.js';
 import type { BaseCache, CacheKind, CacheStats, LifetimeOptions } from './cache.interface.js';
 import { LIFETIME_OPTIONS, listOf, parseCallOptions } from './call-options.js';
-import type { Copy } from './copy.js';
 import type { Format } from './format.js';
-import { type Found, Reader } from './reader.js';
+import { Reader } from './reader.js';
 import { type Blueprint, Tiers } from './tiers.js';
 import { Writer } from './writer.js';
 
@@ -32,11 +31,11 @@ export abstract class CoreCache<Content> implements BaseCache {
   }
 
   async has(key: CacheKey): Promise<boolean> {
-    return (await this.probe(encodeKey(key))) !== undefined;
+    return (await this.expiresAt(key)) !== undefined;
   }
 
   async expiresAt(key: CacheKey): Promise<number | undefined> {
-    return (await this.probe(encodeKey(key)))?.expiresAt;
+    return this.findExpiration(encodeKey(key));
   }
 
   async timeToLive(key: CacheKey): Promise<number | undefined> {
@@ -70,8 +69,8 @@ export abstract class CoreCache<Content> implements BaseCache {
     return { localHits, redisHits, misses, loads, loadFailures, staleAnswers, evictions, entries, bytes };
   }
 
-  /** Finds as little of the entry as shows that it is there. */
-  protected abstract probe(id: string): Promise<Copy<Content> | undefined>;
+  /** Reads as little of the entry as shows that it is there. */
+  protected abstract findExpiration(id: string): Promise<number | undefined>;
 
   protected traced<T>(operation: string, keys: number, run: () => Promise<T>): Promise<T> {
     return this.tiers.redis ? this.tiers.monitor.trace('redis', operation, keys, run) : run();
@@ -79,7 +78,7 @@ export abstract class CoreCache<Content> implements BaseCache {
 }
 
 /** For values and hashes, Redis being away is a miss. */
-export function orMiss<Content>(found: Found<Content>): Copy<Content> | undefined {
+export function orMiss<Result>(found: Result | Unconfirmed): Result | undefined {
   return found instanceof Unconfirmed ? undefined : found;
 }
 

@@ -1,3 +1,4 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { CacheArgumentError } from '../errors.js';
 import { Unconfirmed } from '../redis/failures.js';
 import { Operations } from '../redis/scripts/operations.js';
@@ -14,7 +15,7 @@ import type {
   LoadOptions,
 } from './cache.interface.js';
 import { type CallOptions, listOf, MOST_TAGS, parseCallOptions, tooManyTags, WRITE_OPTIONS } from './call-options.js';
-import { type Copy, unshare } from './copy.js';
+import { type Copy, expirationIn, unshare, valueIn } from './copy.js';
 import { orMiss } from './core-cache.js';
 import { decoderOf } from './format.js';
 import { HashContent, HashFormat, HashState, METADATA_FIELD, recordOf } from './hash-format.js';
@@ -56,8 +57,11 @@ export class CoreHashCache<T> extends LoadingCache<HashContent> implements HashC
   }
 
   async getEntry(key: CacheKey): Promise<HashEntry<T> | undefined> {
-    const copy = await this.find(encodeKey(key));
-    return copy && { value: copy.take() as HashFields<T>, expiresAt: copy.expiresAt, metadata: this.metadataOf(copy) };
+    return this.find(encodeKey(key), undefined, (copy) => ({
+      value: copy.take() as HashFields<T>,
+      expiresAt: copy.expiresAt,
+      metadata: this.metadataOf(copy),
+    }));
   }
 
   async getField(key: CacheKey, field: string): Promise<T | undefined> {
@@ -79,8 +83,7 @@ export class CoreHashCache<T> extends LoadingCache<HashContent> implements HashC
   }
 
   async getMetadata(key: CacheKey): Promise<HashMetadata | undefined> {
-    const copy = await this.find(encodeKey(key), [METADATA_FIELD]);
-    return copy && this.metadataOf(copy);
+    return this.find(encodeKey(key), [METADATA_FIELD], (copy) => this.metadataOf(copy));
   }
 
   async set(key: CacheKey, fields: HashFields<T>, options?: HashWriteOptions): Promise<boolean> {
@@ -128,24 +131,32 @@ export class CoreHashCache<T> extends LoadingCache<HashContent> implements HashC
     });
   }
 
-  protected probe(id: string): Promise<HashCopy | undefined> {
-    return this.find(id, []);
+  protected findExpiration(id: string): Promise<number | undefined> {
+    return this.find(id, [], expirationIn);
   }
 
-  private async find(id: string, wanted?: readonly string[]): Promise<HashCopy | undefined> {
-    return withFields(orMiss(await this.reader.find(id, wanted)));
+  private async find<Result>(
+    id: string,
+    wanted: readonly string[] | undefined,
+    pick: (copy: HashCopy) => Result,
+  ): Promise<Result | undefined> {
+    return orMiss(await this.reader.find(id, wanted, (copy) => withFields(copy) && pick(copy)));
   }
 
   private async read(key: CacheKey): Promise<unknown> {
-    return (await this.find(encodeKey(key)))?.take();
+    return this.find(encodeKey(key), undefined, valueIn);
   }
 
   /** One decoded value for each field, or `undefined` for a miss. */
-  private async readFields(id: string, fields: readonly string[]): Promise<unknown[] | undefined> {
-    const copy = await this.find(id, fields);
-    const values = copy && this.decodeFields(copy, fields);
+  private readFields(id: string, fields: readonly string[]): Promise<unknown[] | undefined> {
     const { schema } = this.tiers;
-    if (!copy || !values || !schema) return values;
+    return this.find(id, fields, (copy) => {
+      const values = this.decodeFields(copy, fields);
+      return values && schema ? this.checked(copy, values, schema) : values;
+    }) as Promise<unknown[] | undefined>;
+  }
+
+  private async checked(copy: HashCopy, values: unknown[], schema: StandardSchemaV1): Promise<unknown[] | undefined> {
     if (await satisfies(schema, values.filter((value) => value !== undefined).map(unshare))) return values;
     this.reader.reject(copy);
     return undefined;

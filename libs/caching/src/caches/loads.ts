@@ -53,7 +53,10 @@ export class Loads<Content> {
 
   private async useLocal(copy: Copy<Content>, source: Source, deadline: number | undefined): Promise<Outcome<Content>> {
     const opened = this.reader.open(copy);
-    if (opened !== true && !(await opened)) return this.obtain(copy.key, source, deadline);
+    if (opened !== true && !(await opened)) {
+      this.tiers.local.discard(copy);
+      return this.obtain(copy.key, source, deadline);
+    }
     source.pass(copy.key);
     this.tiers.monitor.localHit(copy.key);
     return copy;

@@ -13,7 +13,7 @@ import type { RedisTier } from './redis-tier.js';
 import type { Tiers } from './tiers.js';
 
 /** A copy, a miss, or Redis was needed and did not answer. */
-export type Found<Content> = Copy<Content> | undefined | Unconfirmed;
+type Found<Content> = Copy<Content> | undefined | Unconfirmed;
 
 /** The read path as far as it needs no loader: L1, and then Redis. */
 export class Reader<Content> {
@@ -44,20 +44,32 @@ export class Reader<Content> {
     return copy.answer ?? this.firstAnswer(copy);
   }
 
-  /** An opened copy of the whole entry. Or, given `wanted`, an unopened one that has those fields or members. */
-  async find(id: string, wanted?: readonly string[], traced: boolean = true): Promise<Found<Content>> {
+  /**
+   * What `pick` takes from the entry: from an opened copy of all of it, or given `wanted`, from an unopened one that has
+   * those fields or members. It runs at once on an L1 hit, since the `memory` provider changes content in place.
+   */
+  async find<Result>(
+    id: string,
+    wanted: readonly string[] | undefined,
+    pick: (copy: Copy<Content>) => Result,
+    traced: boolean = true,
+  ): Promise<Result | undefined | Unconfirmed> {
     const { local, redis, enabled } = this.tiers;
     const now = this.time.now();
     const copy = local.get(id, now);
-    if (copy && (wanted || (await this.open(copy)))) {
+    const usable = copy !== undefined && (wanted !== undefined || this.open(copy));
+    if (copy && (usable === true || (await usable))) {
       this.monitor.localHit(id);
-      return copy;
+      return pick(copy);
     }
     const reading = redis && enabled ? this.share(id, now, wanted) : undefined;
     const found = reading && (await (traced ? this.monitor.trace('redis', 'read', 1, () => reading) : reading));
-    if (found === undefined || found instanceof Unconfirmed) this.monitor.miss(id);
-    else this.monitor.redisHit(id);
-    return found;
+    if (found === undefined || found instanceof Unconfirmed) {
+      this.monitor.miss(id);
+      return found;
+    }
+    this.monitor.redisHit(id);
+    return pick(found);
   }
 
   /** The entry even if it has expired, as long as it is within `staleIfError`. A removed one is not found. */
@@ -82,7 +94,7 @@ export class Reader<Content> {
     return copy;
   }
 
-  /** Decodes the copy and checks it against the schema, once. A copy that fails is a miss, and leaves L1. */
+  /** Decodes the copy and checks it against the schema, once. A copy that fails is a miss. */
   open(copy: Copy<Content>): boolean | Promise<boolean> {
     if (copy.value !== UNOPENED) return true;
     const { format, schema, policy } = this.tiers;
@@ -98,8 +110,9 @@ export class Reader<Content> {
     return valid.then((passed) => this.conclude(copy, passed ? value : UNOPENED));
   }
 
+  /** Without Redis the copy is the entry, and a read must not remove its other fields or members. */
   reject(copy: Copy<Content>): void {
-    this.tiers.local.discard(copy);
+    if (this.tiers.redis) this.tiers.local.discard(copy);
     this.monitor.corrupt(copy.key);
   }
 

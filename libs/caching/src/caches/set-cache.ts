@@ -1,4 +1,5 @@
 import { CacheArgumentError, CacheUnavailableError } from '../errors.js';
+import type { ResolvedPolicy } from '../options/settings.js';
 import type { Reply } from '../redis/batch.js';
 import { Unconfirmed } from '../redis/failures.js';
 import { Operations } from '../redis/scripts/operations.js';
@@ -6,7 +7,7 @@ import type { ValueCodec } from '../values/codec.js';
 import { type CacheKey, encodeKey } from '../values/keys.js';
 import type { LifetimeOptions, SetCache } from './cache.interface.js';
 import { LIFETIME_OPTIONS, listOf, parseCallOptions } from './call-options.js';
-import { type Copy, NO_TAGS } from './copy.js';
+import { type Copy, expirationIn, NO_TAGS, valueIn } from './copy.js';
 import { CoreCache } from './core-cache.js';
 import { decoderOf } from './format.js';
 import { chunksOf, MOST_ITEMS } from './redis-tier.js';
@@ -20,11 +21,7 @@ export class CoreSetCache<T> extends CoreCache<SetContent> implements SetCache<T
 
   constructor(blueprint: Blueprint, codec: ValueCodec) {
     const format = new SetFormat(codec, decoderOf(codec, blueprint.policy));
-    // A set is no copy of anything, so it cannot be switched off and has no stale answers.
-    super(
-      { ...blueprint, enabled: true, policy: { ...blueprint.policy, staleIfError: 0, rehydrate: undefined } },
-      format,
-    );
+    super({ ...blueprint, enabled: true, policy: policyForSets(blueprint.policy) }, format);
     this.format = format;
   }
 
@@ -60,11 +57,11 @@ export class CoreSetCache<T> extends CoreCache<SetContent> implements SetCache<T
   async hasMember(key: CacheKey, member: T): Promise<boolean> {
     const id = encodeKey(key);
     const text = this.format.encodeMember(member);
-    return (await this.find(id, [text]))?.content.texts.has(text) ?? false;
+    return (await this.find(id, [text], ({ content }) => content.texts.has(text))) ?? false;
   }
 
   async count(key: CacheKey): Promise<number> {
-    return (await this.probe(encodeKey(key)))?.content.count ?? 0;
+    return (await this.find(encodeKey(key), [], ({ content }) => content.count)) ?? 0;
   }
 
   async pop(key: CacheKey): Promise<T | undefined> {
@@ -107,22 +104,27 @@ export class CoreSetCache<T> extends CoreCache<SetContent> implements SetCache<T
   /** Removes the keys one by one. A stamp would be quicker, but its eviction would empty every set. */
   override async clear(): Promise<boolean> {
     const { redis } = this.tiers;
-    const removed = await this.traced('clear', 0, async () => redis?.sweeper.visit(Operations.drop) ?? true);
-    return (await this.writer.clear()) && removed;
+    // This also waits for the calls that were made before, which a scan would overtake.
+    const announced = await super.clear();
+    return announced && (!redis || this.traced('clear', 0, () => redis.sweeper.visit(Operations.drop)));
   }
 
-  protected probe(id: string): Promise<Copy<SetContent> | undefined> {
-    return this.find(id, []);
+  protected findExpiration(id: string): Promise<number | undefined> {
+    return this.find(id, [], expirationIn);
   }
 
-  private async find(id: string, wanted?: readonly string[]): Promise<Copy<SetContent> | undefined> {
-    const found = await this.reader.find(id, wanted);
+  private async find<Result>(
+    id: string,
+    wanted: readonly string[] | undefined,
+    pick: (copy: Copy<SetContent>) => Result,
+  ): Promise<Result | undefined> {
+    const found = await this.reader.find(id, wanted, pick);
     if (found instanceof Unconfirmed) throw this.unavailable(found);
     return found;
   }
 
   private async read(key: CacheKey): Promise<unknown> {
-    return (await this.find(encodeKey(key)))?.take() ?? [];
+    return (await this.find(encodeKey(key), undefined, valueIn)) ?? [];
   }
 
   private encodeMembers(members: Iterable<T>): string[] {
@@ -157,6 +159,12 @@ export class CoreSetCache<T> extends CoreCache<SetContent> implements SetCache<T
   private unavailable({ cause }: Unconfirmed): CacheUnavailableError {
     return new CacheUnavailableError(`The set cache "${this.name}" needs Redis, which failed: ${cause}.`, { cause });
   }
+}
+
+/** A set is no copy of a source, so it has no stale answers, and where L1 is its only tier nothing caps its life. */
+function policyForSets(policy: ResolvedPolicy): ResolvedPolicy {
+  const localTtl = policy.provider === 'memory' ? Infinity : policy.localTtl;
+  return { ...policy, localTtl, staleIfError: 0, rehydrate: undefined };
 }
 
 /** As in Redis, a set that has lost its last member is gone. */

@@ -46,7 +46,11 @@ export class SetFormat implements Format<SetContent> {
   ) {}
 
   encode(members: unknown): SetContent {
-    return this.fromRedis('', Array.from(members as Iterable<unknown>, this.encodeMember, this), 0);
+    return this.fromRedis(
+      '',
+      Array.from(members as Iterable<unknown>, (member) => this.encodeMember(member)),
+      0,
+    );
   }
 
   encodeMember(member: unknown): string {

@@ -11,7 +11,7 @@ import type {
   WriteOptions,
 } from './cache.interface.js';
 import { type CallOptions, listOf, parseCallOptions, WRITE_OPTIONS } from './call-options.js';
-import type { Copy } from './copy.js';
+import { expirationIn, valueIn } from './copy.js';
 import { allConfirmed, checkFunction, orMiss } from './core-cache.js';
 import type { Outcome } from './filler.js';
 import { decoderOf } from './format.js';
@@ -44,8 +44,12 @@ export class ValueCache<T> extends LoadingCache<string> implements Cache<T> {
   }
 
   async getEntry(key: CacheKey): Promise<CacheEntry<T> | undefined> {
-    const copy = await this.probe(encodeKey(key));
-    return copy && { value: copy.take() as T, expiresAt: copy.expiresAt };
+    return orMiss(
+      await this.reader.find(encodeKey(key), undefined, (copy) => ({
+        value: copy.take() as T,
+        expiresAt: copy.expiresAt,
+      })),
+    );
   }
 
   async getMany(keys: Iterable<CacheKey>): Promise<(T | undefined)[]> {
@@ -54,7 +58,7 @@ export class ValueCache<T> extends LoadingCache<string> implements Cache<T> {
     const values = list.map((key) => this.takeHit(key));
     const missing = [...values.keys()].filter((index) => values[index] === undefined);
     const read = async (index: number): Promise<void> => {
-      values[index] = orMiss(await this.reader.find(ids[index] as string, undefined, false))?.take();
+      values[index] = orMiss(await this.reader.find(ids[index] as string, undefined, valueIn, false));
     };
     if (missing.length > 0) await this.traced('read', missing.length, () => Promise.all(missing.map(read)));
     return values as (T | undefined)[];
@@ -117,12 +121,12 @@ export class ValueCache<T> extends LoadingCache<string> implements Cache<T> {
     });
   }
 
-  protected async probe(id: string): Promise<Copy<string> | undefined> {
-    return orMiss(await this.reader.find(id));
+  protected async findExpiration(id: string): Promise<number | undefined> {
+    return orMiss(await this.reader.find(id, undefined, expirationIn));
   }
 
   private async read(key: CacheKey): Promise<unknown> {
-    return orMiss(await this.reader.find(encodeKey(key)))?.take();
+    return orMiss(await this.reader.find(encodeKey(key), undefined, valueIn));
   }
 
   private takeHit(key: unknown): unknown {

@@ -57,12 +57,11 @@ export class Membership {
     this.streamArgument = this.describeStream(sharded);
     const serverChanged = this.fence !== '' && link.serverId !== this.serverId;
     const witness = this.witness();
+    const scriptKeys = [keys.head, keys.stream, keys.absent];
+    const shared = [this.revokedFence, network.nextToken(), this.streamArgument];
+    const own = [layout.partitions, witness?.id ?? '', witness?.from ?? '', Number(serverChanged)];
     // Sent in full, so that a join never depends on the server's script cache.
-    const reply = (await link.send('EVAL', [
-      ...[JOIN_SCRIPT.source, 3, keys.head, keys.stream, keys.absent],
-      ...[this.revokedFence, network.nextToken(), this.streamArgument],
-      ...[layout.partitions, witness?.id ?? '', witness?.from ?? '', Number(serverChanged)],
-    ])) as JoinReply;
+    const reply = (await link.send('EVAL', [JOIN_SCRIPT.source, 3, ...scriptKeys, ...shared, ...own])) as JoinReply;
     if (reply.length === 1) {
       const message =
         `this process has redis.partitions = ${layout.partitions}, but the data of its appName has ${reply[0]}. ` +
