@@ -139,8 +139,8 @@ export class Checker {
       const write = writes[index]!;
       const supersedes =
         write === source
-          ? // An unconfirmed `set` is followed by its own removal.
-            !write.accepted && write.confirmed < read.began
+          ? // An unconfirmed `set` is followed by its own removal. Of a batch, some keys may have been confirmed.
+            write.accepted === false && write.method !== 'setMany' && write.confirmed < read.began
           : settled < write.began || (value.origin === 'set' && value.app === write.app);
       const broken = supersedes && this.promiseBinding(write, read);
       if (broken) return this.report(describe(broken, read, cell, value, write));

@@ -85,7 +85,8 @@ async function sentinel(): Promise<Deployment> {
       () => stopReplication(master, replica, lag),
       async () => {
         await depose(master);
-        await allowReplication(replica);
+        // A sentinel has its nodes save their settings, so a restart may bring the wrong password back.
+        await Promise.all(servers.nodes.map(allowReplication));
         // The sentinels would do the same, some ten seconds later.
         await master.client.replicaof(replica.host, replica.port);
       },

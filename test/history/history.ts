@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { FakeTimeProvider } from 'nestjs-coherent-cache/testing';
 import { closeScope, eventually, onCleanup, openScope } from '../rig/index.js';
+import { stopTellingLogsApart } from '../rig/logs.js';
 import { Checker } from './checker.js';
 import { Client, type Surroundings } from './client.js';
 import { DEPLOYMENTS, type Deployment, type Rollback, type Topology } from './deployments.js';
@@ -15,6 +16,7 @@ import { Tally } from './tally.js';
 /** The fake clock runs this much faster than the real one, so that many faults outlast the staleness bound. */
 const CLOCK_SPEED = 2;
 const LONGEST_CLOCK_STEP = 50;
+const PAUSE_STEP = 4;
 const MOST_OPEN_CALLS = 2_000;
 const PATIENCE = 30_000;
 const MOST_VIOLATIONS_SHOWN = 3;
@@ -63,6 +65,7 @@ export class History {
   }
 
   private async play(scenario: Scenario, strikeServers: (fault: Fault) => Promise<unknown>): Promise<void> {
+    stopTellingLogsApart();
     this.journal = [];
     this.playing = true;
     const serverFaults = async () => {
@@ -77,7 +80,7 @@ export class History {
     await Promise.all([
       serverFaults(),
       ...this.members.map((member) => this.keepStriking(member, scenario.linkFaults[member.index]!)),
-      ...this.members.map(({ index }) => this.keepCalling(this.clients[index]!, scenario.programs[index]!)),
+      ...this.members.map((member) => this.keepCalling(member, scenario.programs[member.index]!)),
     ]);
     if (this.checker.violations.length === 0) await this.checkAtRest();
     for (const { app } of this.members) app.logs.length = 0;
@@ -86,11 +89,14 @@ export class History {
     throw new Error([...violations.slice(0, MOST_VIOLATIONS_SHOWN), 'Faults:', ...this.journal].join('\n'));
   }
 
-  private async keepCalling(clients: readonly Client[], program: readonly Operation[]): Promise<void> {
+  private async keepCalling(member: Member, program: readonly Operation[]): Promise<void> {
+    const clients = this.clients[member.index]!;
     let open = 0;
     const ended = () => open--;
     for (let next = 0; this.playing; await sleep(1)) {
-      for (let calls = 0; calls < this.callsPerTurn && open < MOST_OPEN_CALLS; calls++, open++) {
+      // Calls that never reach Redis are cheap, and would make up most of the history.
+      const wanted = isDown(member) ? this.callsPerTurn / 4 : this.callsPerTurn;
+      for (let calls = 0; calls < wanted && open < MOST_OPEN_CALLS; calls++, open++) {
         const operation = pick(program, next++);
         void clients[operation.cache]!.perform(operation).then(ended);
       }
@@ -103,12 +109,13 @@ export class History {
     for (let next = 0; this.playing; next++) {
       await this.inject(`app ${member.index}`, pick(faults, next), (fault) => strikeLinks(member, fault));
       // An app that never gets back would have little to be wrong about.
-      while (this.playing && member.app.factory.health().redis === 'down') await sleep(10);
+      while (this.playing && isDown(member)) await sleep(10);
     }
   }
 
   private async inject(target: string, fault: Fault, strike: (fault: Fault) => Promise<unknown>): Promise<void> {
-    if (this.playing) await sleep(fault.pause);
+    // In steps, so that a busy event loop gets as many turns to recover as a quick one.
+    for (let left = fault.pause; left > 0 && this.playing; left -= PAUSE_STEP) await sleep(PAUSE_STEP);
     if (!this.playing) return;
     const began = this.checker.tick();
     await strike(fault);
@@ -184,6 +191,10 @@ export class History {
       for (const write of owing.flatMap(({ unconfirmed }) => unconfirmed.splice(0))) this.checker.confirm(write);
     }
   }
+}
+
+function isDown({ app }: Member): boolean {
+  return app.factory.health().redis === 'down';
 }
 
 /** A tag is invalidated in every partition, and no entry has this one. */

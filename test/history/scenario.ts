@@ -3,8 +3,10 @@ import { APPS, CACHES, KEYS } from './fleet.js';
 
 const READS = { get: 10, getMany: 1, getOrAdd: 12, getOrAddMany: 2 };
 // Tags and `clear` are rare, since each of them also wipes out the traces of a bug.
-const WRITES = { set: 60, remove: 60, setMany: 6, removeMany: 6, change: 20, invalidateTag: 3, clear: 1 };
-const PROGRAM_LENGTH = 1_500;
+const WRITES = { set: 100, remove: 80, setMany: 10, removeMany: 10, change: 40, invalidateTag: 4, clear: 1 };
+/** With one tag, two and none. */
+const HOT_KEYS = [0, 4, 8];
+const PROGRAM_LENGTH = 3_000;
 
 export type Method = keyof typeof READS | keyof typeof WRITES;
 
@@ -47,15 +49,15 @@ function exactly<T>(length: number, item: fc.Arbitrary<T>): fc.Arbitrary<T[]> {
   return fc.array(item, { minLength: length, maxLength: length });
 }
 
-function operations(writePercent: number): fc.Arbitrary<Operation> {
+/** Hot keys make races. On cold ones, a wrong value stays long enough to be seen. */
+function operations(weights: Partial<Record<Method, number>>, hotPercent: number): fc.Arbitrary<Operation> {
   return fc.record({
-    method: weighted([
-      [writePercent, methods(WRITES)],
-      [100 - writePercent, methods(READS)],
-    ]),
+    method: methods(weights),
     cache: fc.nat(CACHES.length - 1),
-    // Hot keys make races. On cold ones, a wrong value stays long enough to be seen.
-    key: fc.oneof(fc.nat(2), fc.nat(KEYS - 1), fc.nat(KEYS - 1)),
+    key: weighted([
+      [hotPercent, fc.constantFrom(...HOT_KEYS)],
+      [100 - hotPercent, fc.nat(KEYS - 1)],
+    ]),
     choice: fc.nat(9_999),
     loadTime: weighted([
       [12, fc.constant(0)],
@@ -79,7 +81,15 @@ function faults(kinds: readonly string[], longestPause: number): fc.Arbitrary<Fa
 }
 
 export function scenarios(linkFaults: readonly string[], serverFaults: readonly string[]): fc.Arbitrary<Scenario> {
-  const program = fc.constantFrom(3, 10, 25).chain((percent) => exactly(PROGRAM_LENGTH, operations(percent)));
+  const program = fc.constantFrom(2, 4, 12).chain((writePercent) =>
+    exactly(
+      PROGRAM_LENGTH,
+      weighted([
+        [writePercent, operations(WRITES, 60)],
+        [100 - writePercent, operations(READS, 15)],
+      ]),
+    ),
+  );
   return fc.noBias(
     fc.record({
       programs: exactly(APPS, program),

@@ -65,6 +65,7 @@ async function soak({ topology, minutes, operations, faults, seed, calls }: Retu
   const history = await History.start(topology, calls);
   const { tally } = history;
   const heap: number[] = [];
+  const cpuAtStart = process.cpuUsage();
   const began = performance.now();
   const seconds = (): number => (performance.now() - began) / 1000;
   for (let next = seed; seconds() < minutes * 60 || tally.operations < operations || tally.faults < faults; next++) {
@@ -78,7 +79,11 @@ async function soak({ topology, minutes, operations, faults, seed, calls }: Retu
   }
 
   console.table({ ...tally, unhandledRejections });
-  console.log(`No violation, at ${count(Math.round(tally.operations / seconds()))} operations a second.`);
+  const { user, system } = process.cpuUsage(cpuAtStart);
+  console.log(
+    `No violation, at ${count(Math.round(tally.operations / seconds()))} operations a second ` +
+      `and ${((user + system) / tally.operations).toFixed(0)} µs of this process's CPU for each.`,
+  );
   if (unhandledRejections > 0) throw new Error(`There were ${unhandledRejections} unhandled rejections.`);
   if (heap.length < FEWEST_HEAP_SAMPLES) return console.log('The run was too short to judge the heap.');
   const growth = growthOf(heap);
