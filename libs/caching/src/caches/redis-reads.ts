@@ -110,6 +110,8 @@ export class RedisReads<Content> {
     reading.isPart = shape === PART;
     const tooMany = shape === PART && (wanted?.length ?? 0) > MOST_ITEMS;
     if (shape !== LARGE && !tooMany) return this.complete(reading, partition, id, pttl, header, items, count);
+    // By the time that the rest has come, an invalidation that is owed now may have been delivered.
+    if (this.distrusts(partition, id, readHeader(header)?.tags ?? NO_TAGS)) return reading;
     const all = await this.fetch(partition, id, tooMany ? wanted : undefined);
     if (all instanceof Unconfirmed) return all;
     if (all.length === 0) return reading;

@@ -103,14 +103,14 @@ export class ValueCache<T> extends LoadingCache<string> implements Cache<T> {
       const checked = parseCallOptions(options, WRITE_OPTIONS);
       return this.traced('set', 1, () => this.put(id, value, checked));
     } catch (error) {
-      return Promise.reject(error as Error);
+      return Promise.reject(error);
     }
   }
 
   async setMany(entries: Iterable<readonly [CacheKey, T]>, options?: WriteOptions): Promise<boolean> {
     const checked = parseCallOptions(options, WRITE_OPTIONS);
     const pairs = listOf(entries, 'entries').map((entry): [string, T] => {
-      if (Array.isArray(entry) && entry[1] !== undefined) return [encodeKey(entry[0]), entry[1] as T];
+      if (Array.isArray(entry) && entry[1] !== undefined) return [encodeKey(entry[0]), entry[1]];
       throw new CacheArgumentError('Each entry must be a [key, value] pair, and no value may be undefined.');
     });
     return this.traced('set', pairs.length, async () => {

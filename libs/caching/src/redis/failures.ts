@@ -31,6 +31,7 @@ export function describeFailure(error: unknown): string {
   return (message || code || String(error))
     .replace(/ ?script: \w+, on @user_script:\d+\.?|Error running script \(call to \w+\): |@?user_script: ?\d+: /g, '')
     .replace(/access the '.*' key|with args beginning with:.*/s, 'access a key')
+    .replace(/'eval(sha)?'/, "'eval' or 'evalsha'")
     .replace(/\s+/g, ' ')
     .replace(/\.$/, '');
 }

@@ -34,6 +34,8 @@ type JoinReply = [fence: string, newest: string, rolledBack: number] | [partitio
 export class Membership {
   lastWritten: Position | undefined;
   lastSeen: Position | undefined;
+  /** An entry that a reader has found missing. Later writes on the same connection must not hide that. */
+  missing: Position | undefined;
 
   private fence: string = '';
   private revokedFence: string = '';
@@ -56,7 +58,7 @@ export class Membership {
     if (!disagreements.has(this)) this.checkAgreement();
     this.streamArgument = this.describeStream(sharded);
     const serverChanged = this.fence !== '' && link.serverId !== this.serverId;
-    const witness = this.witness();
+    const witness = this.missing ?? this.witness();
     const scriptKeys = [keys.head, keys.stream, keys.absent];
     const shared = [this.revokedFence, network.nextToken(), this.streamArgument];
     const own = [layout.partitions, witness?.id ?? '', witness?.from ?? '', Number(serverChanged)];
@@ -78,6 +80,7 @@ export class Membership {
     this.serverId = link.serverId;
     this.lastWritten = newest;
     this.lastSeen = undefined;
+    if (this.missing === witness) this.missing = undefined;
     return { newest, rolledBack: reply[2] === 1, serverChanged };
   }
 

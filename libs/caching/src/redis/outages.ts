@@ -4,10 +4,17 @@ import type { TimeProvider } from '../time/time-provider.js';
 /** A refusal that has not recurred for this long is over, and is logged anew if it does. */
 const REFUSAL_MEMORY = 60_000;
 const MOST_REFUSALS = 16;
+/** Starts a cause that the server itself has given. */
+const ERROR_CODE = /^[A-Z]{3,}(?= )/;
+
+interface Outage {
+  readonly partitions: Set<object>;
+  readonly codes: Set<string>;
+}
 
 /** Logs trouble with a server when it starts and when it ends, however many partitions and calls meet it. */
 export class Outages {
-  private readonly affected: Map<string, Set<object>> = new Map<string, Set<object>>();
+  private readonly outages: Map<string, Outage> = new Map<string, Outage>();
   /** When each was last seen, by `<server> <cause>`. The newest is last. */
   private readonly refusals: Map<string, number> = new Map<string, number>();
 
@@ -16,20 +23,25 @@ export class Outages {
     private readonly time: TimeProvider,
   ) {}
 
-  begin(server: string, partition: object, cause: string): void {
-    const partitions = this.affected.get(server) ?? new Set<object>();
-    if (partitions.size === 0) {
+  report(server: string, partition: object, cause: string): void {
+    const outage = this.outages.get(server) ?? { partitions: new Set<object>(), codes: new Set<string>() };
+    const isNew = outage.partitions.size === 0;
+    // A closed connection may turn out to be a changed password, and then that is the line to read.
+    const code = ERROR_CODE.exec(cause)?.[0];
+    if (isNew || (code && !outage.codes.has(code))) {
       this.reporter.logger.warn(`Redis at ${server} is unavailable: ${cause}. The caches go on without it.`);
-      this.reporter.emit({ type: 'connection', server, up: false, cause });
     }
-    this.affected.set(server, partitions.add(partition));
+    if (code) outage.codes.add(code);
+    outage.partitions.add(partition);
+    this.outages.set(server, outage);
+    if (isNew) this.reporter.emit({ type: 'connection', server, up: false, cause });
   }
 
   /** `successor` is the server that has the partition now, which may be the same one. */
   end(server: string, partition: object, successor: string): void {
-    const partitions = this.affected.get(server);
+    const partitions = this.outages.get(server)?.partitions;
     if (!partitions?.delete(partition) || partitions.size > 0) return;
-    this.affected.delete(server);
+    this.outages.delete(server);
     const instead = successor === server ? '' : `, in place of ${server}`;
     this.reporter.logger.log(`Redis at ${successor} is available again${instead}.`);
     this.reporter.emit({ type: 'connection', server: successor, up: true });

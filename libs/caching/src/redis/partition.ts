@@ -6,7 +6,7 @@ import type { Argument, Link } from './link.js';
 import { Membership, type Joined, type StreamSettings } from './membership.js';
 import type { Network } from './network.js';
 import { Pipeline } from './pipeline.js';
-import { parsePosition, type StreamEntry } from './position.js';
+import { parsePosition, type Position, type StreamEntry } from './position.js';
 import { retryUntilDone } from './retries.js';
 import type { Operation } from './scripts/operations.js';
 import type { Server } from './server.js';
@@ -116,6 +116,13 @@ export class Partition {
       .catch(() => undefined);
   }
 
+  /** Has Redis judge whether an entry that is gone was trimmed or rolled back. */
+  reportMissing(entry: Position): void {
+    this.membership.missing = entry;
+    this.joinAgain = true;
+    this.rejoin();
+  }
+
   close(): void {
     this.lifetime.abort();
     this.topologyChanges.unsubscribe();
@@ -221,10 +228,7 @@ export class Partition {
     this.releaseLink();
     this.joinDeadline.stop();
     if (this.pipeline.abandon(this.failure)) this.membership.revokeFence();
-    if (this.outageAt === undefined && !this.lifetime.signal.aborted) {
-      this.outageAt = this.serverName;
-      this.network.outages.begin(this.outageAt, this, cause);
-    }
+    if (!this.lifetime.signal.aborted) this.network.outages.report((this.outageAt ??= this.serverName), this, cause);
     this.enter('down');
     this.drained$.next();
   }

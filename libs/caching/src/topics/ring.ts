@@ -4,7 +4,7 @@ export interface Ring extends StreamEntry {
   readonly previous: Position;
 }
 
-const HEADER = new RegExp(String.raw`^${STREAM_FORMAT}\n(\d{1,20}-\d{1,20}) (\S+)\n(\d{1,20}-\d{1,20}) (\S+)\n`);
+const HEADER = new RegExp(String.raw`^${STREAM_FORMAT}\n(\d{1,19}-\d{1,19}) (\S+)\n(\d{1,19}-\d{1,19}) (\S+)\n`);
 
 /** The entry that a ring carries. Any other message on the channel only says that there is something to read. */
 export function parseRing(text: string): Ring | undefined {

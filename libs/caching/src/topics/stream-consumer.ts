@@ -136,7 +136,8 @@ export class StreamConsumer {
   private async crossGap(count: number): Promise<StreamEntry[] | undefined> {
     this.sink.fellBehind?.();
     // The join tells a rollback from other gaps, and makes sure that there is an entry to stand on.
-    this.partition.rejoin();
+    if (this.cursor.from === '') this.partition.rejoin();
+    else this.partition.reportMissing(this.cursor);
     if (!(await this.partition.settled())) return undefined;
     const newest = this.partition.membership.lastWritten as Position;
     const start = isLater(newest.id, this.cursor.id) ? this.cursor : newest;

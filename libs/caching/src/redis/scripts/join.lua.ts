@@ -17,6 +17,7 @@ local function newestUpTo(id)
 end
 
 local state = typed(redis.pcall('HMGET', head, 'fence', 'partitions', 'born', 'reset')) or {}
+if not (string.find(state[1] or '', '^[%w_-]+$') and string.find(state[2] or '', '^%d+$')) then state = {} end
 local fence, born, reset = state[1], state[3], state[4]
 if state[2] and state[2] ~= partitions then return { state[2] } end
 local newest, isNew, rolledBack = newestUpTo('+'), not fence, false
