@@ -1,0 +1,76 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { describe, expect, it } from '@jest/globals';
+import { eventually } from '../rig/index.js';
+import { hears, keysUpTo, SHORT_TIMEOUT, useFleet } from './fleet.js';
+
+const fleet = useFleet();
+
+describe('a burst is not an outage', () => {
+  it('with 100,000 calls in one tick', async () => {
+    const [a, b] = await fleet.pair();
+    const keys = keysUpTo(100_000);
+    const calls = keys.map((key, index) => {
+      if (index % 10 === 0) return a.items.getOrAdd(key, () => true);
+      return index % 2 === 0 ? a.items.set(key, true) : a.items.get(key).then((value) => value === undefined);
+    });
+    expect(new Set(await Promise.all(calls))).toEqual(new Set([true]));
+
+    await hears(b, a);
+    expect(await b.items.getMany(['k0', 'k99990', 'k99998'])).toEqual([true, true, true]);
+    expect([...a.logs, ...b.logs, ...b.eventsOf('gap')]).toEqual([]);
+  });
+
+  it('nor is an event loop that stalls for longer than the timeout', async () => {
+    const node = await fleet.node({ timeout: SHORT_TIMEOUT });
+    const reply = node.proxy.holdReplies('command');
+    const writing = node.items.set('k', 1);
+    await reply.reached;
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2 * SHORT_TIMEOUT);
+    await nextTurn();
+    await reply.release();
+
+    expect(await writing).toBe(true);
+    expect(node.logs).toEqual([]);
+  });
+});
+
+describe('calls that are made in one tick', () => {
+  it('go as one script and one stream entry, in call order', async () => {
+    const { items } = await fleet.node({ policy: { provider: 'redis' } });
+    const length = () => fleet.redis.client.xlen(fleet.key('stream'));
+    const [scripts, before] = [await fleet.count('eval', 'evalsha'), await length()];
+    const calls = [
+      items.set('k', 1),
+      items.get('k'),
+      items.remove('k'),
+      items.get('k'),
+      items.set('k', 2),
+      items.get('k'),
+    ];
+
+    expect(await Promise.all(calls)).toEqual([true, 1, true, undefined, true, 2]);
+    expect([await scripts(), await length()]).toEqual([1, before + 1]);
+  });
+
+  it('go as a few scripts when there are a thousand', async () => {
+    const { items } = await fleet.node();
+    const scripts = await fleet.count('eval', 'evalsha');
+    await Promise.all(keysUpTo(1000).map((key) => items.get(key)));
+    expect(await scripts()).toBeLessThanOrEqual(10);
+  });
+});
+
+describe('clear', () => {
+  it('empties its own cache alone, with no FLUSH or KEYS', async () => {
+    const { factory } = await fleet.node({ defaultPolicy: { provider: 'redis' } });
+    const [user, users] = [factory.get('user'), factory.get('users')];
+    const { client } = fleet.redis;
+    await Promise.all([user.set('k', 1), users.set('k', 2), client.set('user:k', 'foreign')]);
+    const blunt = await fleet.count('flushall', 'flushdb', 'keys');
+    await user.clear();
+    await eventually(async () => (await client.exists(fleet.key('user:e:k'))) === 0);
+
+    expect([await user.get('k'), await users.get('k'), await client.get('user:k')]).toEqual([undefined, 2, 'foreign']);
+    expect(await blunt()).toBe(0);
+  });
+});

@@ -1,0 +1,61 @@
+import { beforeAll, describe, expect, it } from '@jest/globals';
+import { eventually, startProcess, startProxy } from '../rig/index.js';
+import { useFleet } from './fleet.js';
+import type { Figures } from './programs/growth.js';
+
+const fleet = useFleet({ serverPerTest: true });
+let program: string;
+
+beforeAll(async () => {
+  const compiler = await startProcess(process.execPath, ['scripts/run.js', 'test/faults/programs/main.ts'], {
+    ready: /compiled to (.+)\n/,
+  });
+  program = compiler.ready[1]!;
+}, 120_000);
+
+describe('the process exits by itself', () => {
+  const ENDINGS = { close: 'closed', provider: 'a provider failed', hook: 'a hook failed' };
+
+  it.each([
+    ['up', 'restore'],
+    ['down', 'cut'],
+    ['stalled', 'stall'],
+  ] as const)('after app.close() and after a failed bootstrap, with Redis %s', async (_, fault) => {
+    const proxy = await startProxy(fleet.redis.port);
+    const children = await Promise.all(
+      Object.keys(ENDINGS).map((ending) =>
+        startProcess(process.execPath, [program, 'lifecycle', proxy.url, ending], { ready: /waiting\n/ }),
+      ),
+    );
+    proxy[fault]();
+    const codes: unknown[] = children.map(() => 'running');
+    children.forEach((child, index) => {
+      void child.exited.then((code) => (codes[index] = code));
+      child.signal('SIGUSR2');
+    });
+
+    await eventually(() => expect(codes).toEqual([0, 0, 0]));
+    expect(children.map((child) => child.output())).toEqual(Object.values(ENDINGS).map((end) => `waiting\n${end}\n`));
+  });
+});
+
+describe('keys and tags that nobody reads, and restarts', () => {
+  it('leave the heap and the bookkeeping in Redis level', async () => {
+    const args = ['--expose-gc', program, 'growth', fleet.redis.url, '30000', '20'];
+    const { ready } = await startProcess(process.execPath, args, { ready: /figures (.+)\n/ });
+    const { writing, restarting } = JSON.parse(ready[1]!) as Record<'writing' | 'restarting', Figures[]>;
+
+    for (const rounds of [writing, restarting]) {
+      const [early, last] = [rounds[1]!, rounds.at(-1)!];
+      expect(last.heap - early.heap).toBeLessThan(2 ** 20);
+      expect(last.streamEntries).toBeLessThanOrEqual(200);
+      expect(last.headFields).toBe(early.headFields);
+    }
+    const { client } = fleet.redis;
+    await eventually(async () => {
+      expect((await client.keys('*')).sort()).toEqual(['program:{0}:default:head', 'program:{0}:default:stream']);
+    });
+    expect(await client.xinfo('GROUPS', 'program:{0}:default:stream')).toEqual([]);
+    for (const key of await client.keys('*')) expect(await client.pttl(key)).toBeGreaterThan(0);
+  });
+});
