@@ -11,6 +11,7 @@ import {
   type RedisCluster,
   type RedisServer,
 } from '../rig/index.js';
+import { isSyncedReplica } from '../rig/redis.js';
 import {
   expectInStep,
   healthy,
@@ -195,11 +196,31 @@ describe('a failover', () => {
     await expectInStep(a, b);
   });
 
+  it('from a frozen master is followed, and a write that it held does not land when it wakes', async () => {
+    const [a, b] = await startPair(redis(), { options: { timeout: '500ms' } });
+    await expectInStep(a, b, KEYS);
+    const { master, replica } = await shardOf(a);
+    await eventually(() => isSyncedReplica(replica));
+    await master.pause();
+    onCleanup(() => master.resume());
+    expect(await a.cache('rows').setMany(KEYS.map((key) => [key, 'held']))).toBe(false);
+
+    await eventually(async () => (await cluster.masters()).includes(replica), 20_000);
+    await eventually(async () => {
+      await healthy(a, b);
+      return b.cache('rows').setMany(KEYS.map((key) => [key, 'newer']));
+    });
+    await master.resume();
+    await eventually(() => isSyncedReplica(master));
+    await cluster.settled();
+    await eventually(async () => expect(await a.cache('rows').getMany(KEYS)).toEqual(KEYS.map(() => 'newer')));
+  });
+
   it('to a lagging replica does not bring removed values back', async () => {
     const [a, b] = await startPair(redis());
     await a.cache('rows').setMany(KEYS.map((key) => [key, 'removed']));
     const { master, replica } = await shardOf(a);
-    await eventually(async () => (await replica.client.info('replication')).includes('master_link_status:up'));
+    await eventually(() => isSyncedReplica(replica));
     await makeLag(master, replica);
     expect(await a.cache('rows').removeMany(KEYS)).toBe(true);
     expect(await keysOn([replica], `${a.appName}:*:rows:e:*`)).not.toEqual([]);

@@ -1,6 +1,6 @@
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { FakeTimeProvider } from 'nestjs-coherent-cache/testing';
-import { closeAll, closeScope, eventually, openScope, startCluster, startRedis } from '../rig/index.js';
+import { closeAll, closeScope, eventually, openScope, parseInfo, startCluster, startRedis } from '../rig/index.js';
 import type { RedisCluster, RedisServer } from '../rig/index.js';
 import { commandCounts, healthy, range, resetCounts, startNode, sum, uniqueName } from './support.js';
 
@@ -78,8 +78,10 @@ describe.each([
     expect([evalsha, sum(Object.values(inside))]).toEqual([20, 20 * 10]);
     await settle();
     expect((await counts()).xread).toBeUndefined();
-    const clients = await Promise.all(servers.map(({ client }) => client.client('LIST')));
-    expect(clients.map((list) => String(list).trim().split('\n').length - 1)).toEqual(servers.map(() => 2 * processes));
+    for (const { client } of servers) {
+      const connections = async () => Number(parseInfo(await client.info('clients')).connected_clients) - 1;
+      await eventually(async () => expect(await connections()).toBe(2 * processes));
+    }
   });
 
   it('a batch costs one script a partition, of 8 commands and 2 a key', async () => {
