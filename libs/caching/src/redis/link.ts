@@ -94,10 +94,11 @@ export class Link {
 
   private async connect(): Promise<this> {
     this.watchdog.start();
+    // Only a call that is waiting may keep the process alive. Otherwise it would never exit after a failed bootstrap.
+    this.watchdog.unref();
+    setImmediate(() => this.redis.stream?.unref());
     try {
       await this.redis.connect();
-      // An idle cache must not keep the process alive, as it would after a failed bootstrap.
-      this.redis.stream.unref();
       const info = String(await this.send('INFO', ['server']).catch(() => ''));
       this.serverId = /^run_id:(\w+)/m.exec(info)?.[1];
       this.hasShardedChannels = !/^redis_version:[1-6]\./m.test(info);
@@ -106,6 +107,7 @@ export class Link {
     }
     // A plain error, since a refusal in the handshake is an outage and not the refusal of one command.
     if (this.failure) throw new Error(describeFailure(this.failure));
+    this.watchdog.stop();
     this.connecting = false;
     return this;
   }

@@ -32,6 +32,11 @@ export class Watchdog {
     this.timer ??= setInterval(() => this.check(), this.tick);
   }
 
+  /** Until it is stopped. */
+  unref(): void {
+    this.timer?.unref();
+  }
+
   stop(): void {
     clearInterval(this.timer);
     this.timer = undefined;
