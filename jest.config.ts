@@ -4,8 +4,8 @@ const config: Config = {
   testEnvironment: 'node',
   roots: ['<rootDir>/test'],
   testMatch: ['**/*.spec.ts'],
-  // This one needs a browser, so it has its own script: `npm run test:demo`.
-  testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/demo.spec.ts'],
+  // These need a browser and a registry, so they have their own scripts: `test:demo` and `test:packaging`.
+  testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/demo.spec.ts', '<rootDir>/test/packaging/'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': ['ts-jest', { useESM: true }] },
   moduleNameMapper: {

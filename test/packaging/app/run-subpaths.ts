@@ -1,0 +1,3 @@
+import { useSubpaths } from './subpaths.js';
+
+void useSubpaths().then(() => console.log('The subpaths work.'));

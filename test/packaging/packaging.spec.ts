@@ -1,0 +1,128 @@
+import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, jest, test } from '@jest/globals';
+import { closeAll, type RedisServer, startRedis } from '../rig/index.js';
+import { cloneHead, installApp, manifest, ownRanges, packTarball, root, run } from './consumer.js';
+
+jest.setTimeout(600_000);
+
+const TSC = 'node_modules/typescript/bin/tsc';
+const JEST = 'node_modules/jest/bin/jest.js';
+const optionalPeers = Object.keys(manifest.peerDependenciesMeta);
+const requiredPeers = Object.keys(manifest.peerDependencies).filter((name) => !optionalPeers.includes(name));
+const nest12 = ownRanges(...requiredPeers, 'typescript', '@types/node');
+const nest12InFull = { ...nest12, ...ownRanges(...optionalPeers, 'jest', 'ts-jest', '@jest/globals') };
+const moduleNameMapper = { '^(\\.{1,2}/.+)\\.js$': '$1' };
+
+const apps = [
+  {
+    name: 'a Nest 12 ESM app',
+    nest: /^12\./,
+    jestFlags: ['--experimental-vm-modules'],
+    manifest: {
+      type: 'module',
+      dependencies: nest12InFull,
+      jest: {
+        extensionsToTreatAsEsm: ['.ts'],
+        transform: { '\\.ts$': ['ts-jest', { useESM: true }] },
+        moduleNameMapper,
+      },
+    },
+  },
+  {
+    name: 'a Nest 11 CommonJS app',
+    nest: /^11\./,
+    jestFlags: [],
+    manifest: {
+      type: 'commonjs',
+      dependencies: {
+        ...nest12InFull,
+        '@nestjs/common': '^11',
+        '@nestjs/config': '^4',
+        '@nestjs/core': '^11',
+        '@nestjs/terminus': '^11',
+        typescript: '^5.7',
+      },
+      jest: { transform: { '\\.ts$': 'ts-jest' }, moduleNameMapper },
+    },
+  },
+];
+
+let redis: RedisServer;
+let tarball: string;
+
+beforeAll(async () => {
+  redis = await startRedis();
+  tarball = await packTarball();
+});
+afterAll(closeAll);
+
+const node = (folder: string, ...args: string[]) =>
+  run(folder, process.execPath, args, { CACHING__REDIS: redis.url, CACHING__APP_NAME: `app-${randomUUID()}` });
+
+describe('the tarball', () => {
+  test('holds the two builds and the docs, and nothing else', async () => {
+    const files = (await run(root, 'tar', ['-tzf', tarball])).trim().split('\n');
+    const expected =
+      /^package\/(dist\/(esm|cjs)\/.+\.(js|d\.ts)|(dist\/cjs\/)?package\.json|docs\/.+|LICENSE|(README|CHANGELOG)\.md)$/;
+    expect(files).toContain('package/LICENSE');
+    expect(files.filter((file) => !expected.test(file))).toEqual([]);
+  });
+
+  test('satisfies publint', async () => {
+    const output = await run(root, 'node_modules/.bin/publint', ['run', tarball, '--strict', '--level', 'warning']);
+    expect(output).toContain('All good');
+  });
+
+  test('has the right types under every module resolution', async () => {
+    expect(await run(root, 'node_modules/.bin/attw', [tarball, '--no-definitely-typed'])).toContain(
+      'No problems found',
+    );
+  });
+});
+
+describe.each(apps)('the tarball in $name', (app) => {
+  let folder: string;
+
+  beforeAll(async () => {
+    folder = await installApp(tarball, app.manifest);
+    const { version } = JSON.parse(await readFile(join(folder, 'node_modules/@nestjs/core/package.json'), 'utf8'));
+    expect(version).toMatch(app.nest);
+  });
+
+  test('compiles, with the declarations of the package checked too, and runs under node', async () => {
+    await node(folder, TSC);
+    expect(await node(folder, 'dist/run-main-job.js')).toContain('The main job is done.');
+    expect(await node(folder, 'dist/run-subpaths.js')).toContain('The subpaths work.');
+  });
+
+  test("runs under the app's own jest", async () => {
+    expect(await node(folder, ...app.jestFlags, JEST, '--no-cache')).toMatch(/Tests:\s+2 passed, 2 total/);
+  });
+});
+
+describe('a git URL, in an app with none of the optional peers', () => {
+  let folder: string;
+
+  beforeAll(async () => {
+    folder = await installApp(await cloneHead(), { type: 'module', dependencies: nest12 });
+    expect(optionalPeers.filter((name) => existsSync(join(folder, 'node_modules', name)))).toEqual([]);
+  });
+
+  test('compiles and runs the main job', async () => {
+    const project = { extends: './tsconfig.json', files: ['run-main-job.ts'] };
+    await writeFile(join(folder, 'tsconfig.main.json'), JSON.stringify(project));
+    await node(folder, TSC, '-p', 'tsconfig.main.json');
+    expect(await node(folder, 'dist/run-main-job.js')).toContain('The main job is done.');
+  });
+
+  test.each([
+    ['nestjs-coherent-cache', 'CachingModule'],
+    ['nestjs-coherent-cache/testing', 'createTestCache'],
+  ])('loads %s by import and by require', async (entry, name) => {
+    const script = `import('${entry}').then((esm) => console.log(typeof esm.${name}, typeof require('${entry}').${name}))`;
+    expect(await node(folder, '--input-type=commonjs', '--eval', script)).toContain('function function');
+  });
+});
