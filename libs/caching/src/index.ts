@@ -44,8 +44,8 @@ export { SystemTimeProvider, TimeProvider, type Timer } from './time/time-provid
 
 export { Cached } from './decorators/cached.decorator.js';
 export { CachePut } from './decorators/cache-put.decorator.js';
-export { CacheEvict, type CacheEvictOptions } from './decorators/cache-evict.decorator.js';
-export type { CachedOptions } from './decorators/entry-options.js';
+export { CacheEvict } from './decorators/cache-evict.decorator.js';
+export type { CachedOptions, CacheEvictOptions } from './decorators/decorators.interface.js';
 export { CacheResponse } from './http/cache-response.decorator.js';
 export type { CacheRequest, CacheResponseOptions, ResponseScope } from './http/cache-response.interface.js';
 

@@ -1,20 +1,10 @@
-import type { Cache } from '../caches/cache.interface.js';
 import { CacheArgumentError } from '../errors.js';
 import { flag, invalid, section, validate } from '../options/fields.js';
-import { type CacheKey, encodeKey } from '../values/keys.js';
+import { encodeKey } from '../values/keys.js';
 import { cacheOption, functionOption, tagsOption } from './decorator-options.js';
-import { type MethodTags, tagsFor } from './entry-options.js';
-import { type CacheMethodDecorator, wrapMethod } from './wrap-method.js';
-
-/** Give `key`, `tags` or both, or else `all`. The functions get the instance as `this`. */
-export interface CacheEvictOptions<Args extends unknown[] = never[], Self = unknown> {
-  /** A cache that some module names in `forFeature`. */
-  cache: string;
-  key?: (this: Self, ...args: Args) => CacheKey;
-  tags?: MethodTags<Args, Self>;
-  /** Clears the cache. */
-  all?: boolean;
-}
+import type { CacheEvictOptions, CacheMethodDecorator } from './decorators.interface.js';
+import { tagsFor } from './entry-options.js';
+import { wrapMethod } from './wrap-method.js';
 
 const schema = section({
   cache: cacheOption,
@@ -24,12 +14,10 @@ const schema = section({
 });
 
 /** Invalidates once the method has ended. It does so after a failure too, since that may have come after a commit. */
-export function CacheEvict<Args extends unknown[] = [], Self = unknown>(
-  options: CacheEvictOptions<Args, Self>,
-): CacheMethodDecorator<Args, unknown> {
-  return wrapMethod<Cache, Args, unknown, Self>('CacheEvict', (site) => {
+export function CacheEvict<Options extends CacheEvictOptions>(options: Options): CacheMethodDecorator<Options> {
+  return wrapMethod('CacheEvict', (site) => {
     const all = validate(schema, options ?? {}, site)?.all ?? false;
-    const { cache: name, key: keyOf, tags: tagsOf } = options;
+    const { cache: name, key: keyOf, tags: tagsOf } = options as CacheEvictOptions<unknown[], unknown>;
     if (all === Boolean(keyOf ?? tagsOf)) throw invalid(site, 'give key, tags or both, or else all: true.');
     return {
       cache: name,

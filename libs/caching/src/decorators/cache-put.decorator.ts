@@ -1,16 +1,21 @@
 import type { Cache } from '../caches/cache.interface.js';
 import { CacheValueError } from '../errors.js';
 import { encodeKey } from '../values/keys.js';
-import { type CachedOptions, checkEntryOptions, tagsFor } from './entry-options.js';
-import { type CacheMethodDecorator, registryOf, wrapMethod } from './wrap-method.js';
+import type { CachedOptions, CacheMethodDecorator } from './decorators.interface.js';
+import { checkEntryOptions, tagsFor } from './entry-options.js';
+import { registryOf, wrapMethod } from './wrap-method.js';
 
-/** Always runs the method, and then stores its result. `null` or `undefined` removes the entry. */
-export function CachePut<Args extends unknown[], Result = unknown, Self = unknown>(
-  options: CachedOptions<Args, Result, Self>,
-): CacheMethodDecorator<Args, Result> {
-  return wrapMethod<Cache, Args, Result, Self>('CachePut', (site) => {
+/** Always runs the method, and then stores its result. A failure, `null` or `undefined` removes the entry. */
+export function CachePut<Options extends CachedOptions>(options: Options): CacheMethodDecorator<Options> {
+  return wrapMethod('CachePut', (site) => {
     const { cache: name, key: keyOf, ttl, tags: tagsOf } = checkEntryOptions(options, site);
     const reported = new WeakSet<Cache>();
+    // `set` has removed the key, and the method has done its work, so a value that cannot be stored fails no call.
+    const report = (error: unknown, cache: Cache, self: unknown): void => {
+      if (!(error instanceof CacheValueError)) throw error;
+      if (!reported.has(cache)) registryOf(self, site).logger.error(`${site} stores nothing: ${error.message}`);
+      reported.add(cache);
+    };
     return {
       cache: name,
       kinds: ['value'],
@@ -20,24 +25,18 @@ export function CachePut<Args extends unknown[], Result = unknown, Self = unknow
         // A bad key has to fail before the method changes anything.
         encodeKey(key);
 
-        const result = (await method.apply(self, args)) as Result;
-        if (result === undefined || result === null) {
-          await cache.remove(key);
-          return result;
-        }
+        let replaced = false;
         try {
-          await cache.set(key, result, {
-            ttl: typeof ttl === 'function' ? ttl.call(self, result, ...args) : ttl,
-            tags,
-          });
-        } catch (error) {
-          // The method has done its work, so the old entry must go whatever went wrong.
-          await cache.remove(key);
-          if (!(error instanceof CacheValueError)) throw error;
-          if (!reported.has(cache)) registryOf(self, site).logger.error(`${site} stores nothing: ${error.message}`);
-          reported.add(cache);
+          const result = await method.apply(self, args);
+          if (result === undefined || result === null) return result;
+          const lifetime = typeof ttl === 'function' ? ttl.call(self, result, ...args) : ttl;
+          await cache.set(key, result, { ttl: lifetime, tags }).catch((error: unknown) => report(error, cache, self));
+          replaced = true;
+          return result;
+        } finally {
+          // Even a method that failed may have committed, so the old entry goes whatever went wrong.
+          if (!replaced) await cache.remove(key);
         }
-        return result;
       },
     };
   });

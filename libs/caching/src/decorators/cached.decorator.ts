@@ -1,22 +1,22 @@
-import type { Cache, LoadOptions } from '../caches/cache.interface.js';
-import { type CachedOptions, checkEntryOptions, tagsFor } from './entry-options.js';
-import { type CacheMethodDecorator, wrapMethod } from './wrap-method.js';
+import type { LoadOptions } from '../caches/cache.interface.js';
+import type { CachedOptions, CacheMethodDecorator } from './decorators.interface.js';
+import { checkEntryOptions, tagsFor } from './entry-options.js';
+import { wrapMethod } from './wrap-method.js';
 
 /** Answers from the cache, with the method as the loader of `getOrAdd`. */
-export function Cached<Args extends unknown[], Result = unknown, Self = unknown>(
-  options: CachedOptions<Args, Result, Self>,
-): CacheMethodDecorator<Args, Result> {
-  return wrapMethod<Cache, Args, Result, Self>('Cached', (site) => {
+export function Cached<Options extends CachedOptions>(options: Options): CacheMethodDecorator<Options> {
+  return wrapMethod('Cached', (site) => {
     const { cache: name, key, ttl, tags } = checkEntryOptions(options, site);
-    const loadOptions = (self: Self, args: Args): LoadOptions<unknown> => ({
-      ttl: typeof ttl === 'function' ? (result) => ttl.call(self, result as Result, ...args) : ttl,
+    const loadOptions = (self: unknown, args: unknown[]): LoadOptions<unknown> => ({
+      ttl: typeof ttl === 'function' ? (result) => ttl.call(self, result, ...args) : ttl,
       tags: tagsFor(tags, self, args),
     });
+    const fixed = typeof ttl === 'function' || typeof tags === 'function' ? undefined : { ttl, tags };
     return {
       cache: name,
       kinds: ['value'],
       around: (cache, method, self, args) =>
-        cache.getOrAdd(key.apply(self, args), () => method.apply(self, args), loadOptions(self, args)),
+        cache.getOrAdd(key.apply(self, args), () => method.apply(self, args), fixed ?? loadOptions(self, args)),
     };
   });
 }

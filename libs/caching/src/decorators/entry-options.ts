@@ -1,22 +1,6 @@
-import type { Duration } from '../options/duration.js';
 import { section, validate } from '../options/fields.js';
-import type { CacheKey } from '../values/keys.js';
 import { cacheOption, functionOption, tagsOption, ttlOption } from './decorator-options.js';
-
-/** A list of tags, or a function of the method's arguments that gives one. */
-export type MethodTags<Args extends unknown[], Self> =
-  readonly string[] | ((this: Self, ...args: Args) => readonly string[]);
-
-/** The options of `@Cached` and `@CachePut`. Their functions get the instance as `this`. */
-export interface CachedOptions<Args extends unknown[] = never[], Result = unknown, Self = unknown> {
-  /** A value cache that some module names in `forFeature`. */
-  cache: string;
-  /** Must cover all that the result depends on, such as the tenant. */
-  key: (this: Self, ...args: Args) => CacheKey;
-  /** Default: the cache's policy. */
-  ttl?: Duration | ((this: Self, result: Result, ...args: Args) => Duration | null | undefined);
-  tags?: MethodTags<Args, Self>;
-}
+import type { CachedOptions, MethodTags } from './decorators.interface.js';
 
 const schema = section({
   cache: cacheOption,
@@ -25,15 +9,15 @@ const schema = section({
   tags: tagsOption,
 });
 
-export function checkEntryOptions<Options>(options: Options, site: string): Options {
+export function checkEntryOptions(options: CachedOptions, site: string): CachedOptions<unknown[], unknown, unknown> {
   validate(schema, options ?? {}, site);
   return options;
 }
 
-export function tagsFor<Args extends unknown[], Self>(
-  tags: MethodTags<Args, Self> | undefined,
-  self: Self,
-  args: Args,
+export function tagsFor(
+  tags: MethodTags<unknown[], unknown> | undefined,
+  self: unknown,
+  args: unknown[],
 ): readonly string[] | undefined {
   return typeof tags === 'function' ? tags.apply(self, args) : tags;
 }

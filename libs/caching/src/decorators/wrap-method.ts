@@ -1,38 +1,26 @@
 import { Inject } from '@nestjs/common';
-import type { BaseCache } from '../caches/cache.interface.js';
+import type { Cache } from '../caches/cache.interface.js';
 import { CacheConfigurationError } from '../errors.js';
 import { CacheRegistry, REGISTRY, type RegistryHolder } from '../module/cache-registry.js';
 import { type CacheUse, declareUse, siteOf } from '../module/cache-uses.js';
 
-/** Fits an async method whose parameters begin with `Args`, and whose result is a `Result` or nothing. */
-export type CacheMethodDecorator<Args extends unknown[], Result> = <
-  Method extends (...args: [...Args, ...never[]]) => PromiseLike<Result | null | undefined>,
->(
-  prototype: object,
-  name: string | symbol,
-  descriptor: TypedPropertyDescriptor<Method>,
-) => void;
+type Method = (this: unknown, ...args: unknown[]) => unknown;
 
-type Method<Args extends unknown[], Self> = (this: Self, ...args: Args) => unknown;
-
-/** What runs in the method's place. */
-export type Around<Target, Args extends unknown[], Self> = (
-  cache: Target,
-  method: Method<Args, Self>,
-  self: Self,
-  args: Args,
-) => Promise<unknown>;
+interface Plan extends Omit<CacheUse, 'site'> {
+  /** Runs in the method's place. It may use only what all of its `kinds` of cache have. */
+  readonly around: (cache: Cache, method: Method, self: unknown, args: unknown[]) => Promise<unknown>;
+}
 
 /** `plan` checks the decorator's options, given the name of the site for its messages. */
-export function wrapMethod<Target extends BaseCache, Args extends unknown[], Result, Self>(
+export function wrapMethod(
   decorator: string,
-  plan: (site: string) => Omit<CacheUse, 'site'> & { around: Around<Target, Args, Self> },
-): CacheMethodDecorator<Args, Result> {
+  plan: (site: string) => Plan,
+): (prototype: object, name: string | symbol, descriptor: PropertyDescriptor) => void {
   return (prototype: object, name: string | symbol, descriptor: PropertyDescriptor | undefined): void => {
     if (typeof descriptor?.value !== 'function' || typeof prototype === 'function') {
       throw new CacheConfigurationError(`@${decorator} fits instance methods only, and ${String(name)} is not one.`);
     }
-    const method = descriptor.value as Method<Args, Self>;
+    const method = descriptor.value as Method;
     const site = siteOf(decorator, prototype, name);
     const { around, cache, kinds } = plan(site);
     const use: CacheUse = { cache, kinds, site };
@@ -45,11 +33,11 @@ export function wrapMethod<Target extends BaseCache, Args extends unknown[], Res
     declareUse(prototype, use);
 
     // Not `async`, which would add a promise and two ticks to every hit.
-    descriptor.value = impersonate(method, function (this: Self, ...args: Args): Promise<unknown> {
+    descriptor.value = impersonate(method, function (this: unknown, ...args: unknown[]): Promise<unknown> {
       try {
-        return around(registryOf(this, site).cacheFor(use) as Target, method, this, args);
+        return around(registryOf(this, site).cacheFor(use) as Cache, method, this, args);
       } catch (error) {
-        return Promise.reject(error as Error);
+        return Promise.reject(error);
       }
     });
   };

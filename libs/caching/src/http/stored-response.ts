@@ -65,5 +65,5 @@ export function replay({ status, headers }: StoredResponse, response: HttpRespon
 }
 
 function copyOf<Value extends OutgoingHttpHeader | undefined>(value: Value): Value {
-  return Array.isArray(value) ? ([...value] as Value) : value;
+  return Array.isArray(value) ? (value.slice() as Value) : value;
 }

@@ -8,7 +8,7 @@ import { CacheStore } from './cache-store.js';
 export interface CreateKeyvOptions {
   /** An entry with no TTL never expires, as Keyv has it. By default it gets the cache's lifetime. */
   allowUnboundedEntries?: boolean;
-  /** Default: the `namespace` of `CacheModule`, else `'keyv'`. */
+  /** Default: `'keyv'`, which @nestjs/cache-manager 12 replaces with its own `namespace`. */
   namespace?: string;
 }
 

@@ -125,11 +125,7 @@ export type PassedClientOption =
   | 'natMap'
   | 'sentinelUsername'
   | 'sentinelPassword'
-  | 'sentinelTLS'
-  | 'enableTLSForSentinelMode'
-  | 'sentinelCommandTimeout'
-  | 'sentinelMaxConnections'
-  | 'updateSentinels';
+  | 'sentinelTLS';
 
 /** Name the server in one way: `url`, `host` and `port`, `path`, `cluster`, or `sentinels` with `name`. */
 export interface RedisOptions extends Pick<ClientOptions, PassedClientOption> {

@@ -31,7 +31,7 @@ function toKey(segment: string): string {
   // A segment in mixed case, such as PollInterval, already marks its words.
   const words = (/[a-z]/.test(segment) ? segment : segment.toLowerCase()).split('_');
   const key = words.map((word) => word.charAt(0).toUpperCase() + word.slice(1)).join('');
-  // ioredis spells it sentinelTLS and enableTLSForSentinelMode.
+  // ioredis spells it sentinelTLS.
   return key.charAt(0).toLowerCase() + key.slice(1).replace('Tls', 'TLS');
 }
 

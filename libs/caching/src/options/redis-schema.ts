@@ -81,10 +81,6 @@ const redisShape = {
   sentinelUsername: text,
   sentinelPassword: secret,
   sentinelTLS: tls,
-  enableTLSForSentinelMode: flag,
-  sentinelCommandTimeout: integer(1),
-  sentinelMaxConnections: integer(1),
-  updateSentinels: flag,
 } satisfies Record<keyof RedisOptions, z.ZodType>;
 
 const OWNED_BY_THE_LIBRARY: Record<string, string[]> = {
@@ -126,6 +122,12 @@ const OWNED_BY_THE_LIBRARY: Record<string, string[]> = {
     'replyMapping',
     'scripts',
     'himportFieldsets',
+  ],
+  'the library asks the listed sentinels itself, and "tls" and "sentinelTLS" are all that TLS needs': [
+    'enableTLSForSentinelMode',
+    'sentinelCommandTimeout',
+    'sentinelMaxConnections',
+    'updateSentinels',
   ],
   'a replica may still hold a value that was removed': ['role', 'readOnly', 'preferredSlaves', 'scaleReads'],
 };

@@ -6,7 +6,7 @@ import { withoutBraces } from './redis-schema.js';
 
 // The schemas fill in no defaults: layers merge field by so each has to show what it left unset.
 
-const rehydrate = section({
+export const rehydrateSchema = section({
   threshold: number((value) => value > 0 && value < 1, 'a number between 0 and 1'),
   baseCooldown: finiteDuration,
   maxCooldown: finiteDuration,
@@ -25,7 +25,7 @@ export const policySchema = section({
   nullTtl: duration,
   loadTimeout: duration,
   lock: section({ distributed: flag, wait: finiteDuration, expiry: finiteDuration }),
-  rehydrate: switchable(rehydrate),
+  rehydrate: switchable(rehydrateSchema),
   staleIfError: finiteDuration,
   softTimeout: duration,
   values: oneOf('frozen', 'copy'),

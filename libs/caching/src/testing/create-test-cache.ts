@@ -15,8 +15,8 @@ type Definition = Partial<CacheDefinition>;
 /** A value that cannot be cached should show in a test. That there is no Redis need not. */
 const logger: CacheLogger = {
   log: (): void => {},
-  warn: (message): void => console.warn(message),
-  error: (message): void => console.error(message),
+  warn: (message): void => process.emitWarning(message),
+  error: (message): void => process.emitWarning(message),
 };
 
 /** A real cache in memory, without Nest. It shares nothing with any other, and needs no closing. */
