@@ -1,9 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { FaultProxy, RedisServer } from '../rig/index.js';
 import type { Deployment } from './deployments.js';
-import { APP_NAME, type Member } from './fleet.js';
+import { APP_NAME, STALENESS_BOUND, type Member } from './fleet.js';
 import { pick, type Fault } from './scenario.js';
+import type { Tally } from './tally.js';
 
+const FEWEST_MISSED_WRITES = 60;
+const LONGEST_ABSENCE = 1_000;
 const SCOPES = ['all', 'all', 'command', 'doorbell'] as const;
 
 type LinkFault = (proxy: FaultProxy, fault: Fault) => Promise<unknown>;
@@ -50,6 +53,7 @@ export async function strikeLinks({ proxies }: Member, fault: Fault): Promise<vo
 export function dataFaults(
   deployment: Deployment,
   members: readonly Member[],
+  tally: Tally,
 ): Record<string, (fault: Fault) => Promise<unknown>> {
   const onKeys = async (pattern: string, act: (client: RedisServer['client'], key: string) => Promise<unknown>) => {
     for (const { client } of await deployment.masters()) {
@@ -62,16 +66,32 @@ export function dataFaults(
   /** So that the app has missed entries, and cannot read them when it is back. */
   const behindTheBackOfOne = async ({ choice, duration }: Fault, lose: () => Promise<unknown>) => {
     const { proxies } = pick(members, choice);
-    for (const proxy of proxies) proxy.cut();
-    await sleep(duration / 2);
+    // Counted in writes, so that as much is missed on a slow machine. The app's own link faults may end the cut early.
+    const enough = tally.writes + FEWEST_MISSED_WRITES + duration / 4;
+    const deadline = performance.now() + LONGEST_ABSENCE;
+    while (tally.writes < enough && performance.now() < deadline) {
+      for (const proxy of proxies) proxy.cut();
+      await sleep(5);
+    }
     await lose();
     for (const proxy of proxies) proxy.restore();
+    // The next fault might empty L1 for a reason of its own.
+    await sleep(STALENESS_BOUND);
+  };
+  const withSetting = async (name: string, { choice, duration }: Fault) => {
+    const client = await anyMaster(choice);
+    await client.config('SET', name, 9);
+    await sleep(duration / 2);
+    await client.config('SET', name, 0);
   };
   return {
     'trim the stream': (fault) => behindTheBackOfOne(fault, () => trim(fault.choice % 4)),
     'delete the stream': (fault) => behindTheBackOfOne(fault, () => remove('*:stream')),
     'evict leases and tags': () => remove('*:lease:*').then(() => remove('*:tag:*')),
     'evict any bookkeeping': ({ choice }) => remove(pick(['*:head', '*:head', '*:stream', '*:cooldown:*'], choice)),
+    // Nine bytes of memory, and nine replicas to copy each write. Either way, reads go on.
+    'run out of memory': (fault) => withSetting('maxmemory', fault),
+    'refuse writes': (fault) => withSetting('min-replicas-to-write', fault),
     'flush the data': async ({ choice }) => (await anyMaster(choice)).flushall(),
     'flush the scripts': async ({ choice }) => (await anyMaster(choice)).script('FLUSH'),
   };

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
+import type { CachingHealth } from 'nestjs-coherent-cache';
 import { FakeTimeProvider } from 'nestjs-coherent-cache/testing';
 import { closeScope, eventually, onCleanup, openScope } from '../rig/index.js';
 import { stopTellingLogsApart } from '../rig/logs.js';
@@ -17,6 +18,7 @@ import { Tally } from './tally.js';
 const CLOCK_SPEED = 2;
 const LONGEST_CLOCK_STEP = 50;
 const PAUSE_STEP = 4;
+const LONGEST_RECOVERY = 600;
 const MOST_OPEN_CALLS = 2_000;
 const PATIENCE = 30_000;
 const MOST_VIOLATIONS_SHOWN = 3;
@@ -53,7 +55,7 @@ export class History {
 
   /** Plays the scenario of this seed, and throws if a promise was broken. */
   async check(seed: number): Promise<void> {
-    const serverFaults = { ...dataFaults(this.deployment, this.members), ...this.deployment.faults };
+    const serverFaults = { ...dataFaults(this.deployment, this.members, this.tally), ...this.deployment.faults };
     const property = fc.asyncProperty(scenarios(Object.keys(LINK_FAULTS), Object.keys(serverFaults)), (scenario) =>
       this.play(scenario, (fault) => serverFaults[fault.kind]!(fault, this.rollback)),
     );
@@ -95,7 +97,7 @@ export class History {
     const ended = () => open--;
     for (let next = 0; this.playing; await sleep(1)) {
       // Calls that never reach Redis are cheap, and would make up most of the history.
-      const wanted = isDown(member) ? this.callsPerTurn / 4 : this.callsPerTurn;
+      const wanted = stateOf(member) === 'down' ? this.callsPerTurn / 4 : this.callsPerTurn;
       for (let calls = 0; calls < wanted && open < MOST_OPEN_CALLS; calls++, open++) {
         const operation = pick(program, next++);
         void clients[operation.cache]!.perform(operation).then(ended);
@@ -109,7 +111,9 @@ export class History {
     for (let next = 0; this.playing; next++) {
       await this.inject(`app ${member.index}`, pick(faults, next), (fault) => strikeLinks(member, fault));
       // An app that never gets back would have little to be wrong about.
-      while (this.playing && isDown(member)) await sleep(10);
+      for (let left = LONGEST_RECOVERY; left > 0 && this.playing && stateOf(member) !== 'up'; left -= PAUSE_STEP) {
+        await sleep(PAUSE_STEP);
+      }
     }
   }
 
@@ -118,7 +122,9 @@ export class History {
     for (let left = fault.pause; left > 0 && this.playing; left -= PAUSE_STEP) await sleep(PAUSE_STEP);
     if (!this.playing) return;
     const began = this.checker.tick();
-    await strike(fault);
+    await strike(fault).catch((cause: Error) => {
+      throw new Error(`The fault "${fault.kind}" did not run its course: ${cause.message}`, { cause });
+    });
     this.tally.faults++;
     this.journal.push(`  ticks ${began} to ${this.checker.tick()}, ${target}: ${JSON.stringify(fault)}`);
   }
@@ -193,8 +199,8 @@ export class History {
   }
 }
 
-function isDown({ app }: Member): boolean {
-  return app.factory.health().redis === 'down';
+function stateOf({ app }: Member): CachingHealth['redis'] {
+  return app.factory.health().redis;
 }
 
 /** A tag is invalidated in every partition, and no entry has this one. */
