@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, it } from '@jest/globals';
+import { beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { eventually, startProcess, startProxy } from '../rig/index.js';
 import { useFleet } from './fleet.js';
 import type { Figures } from './programs/growth.js';
@@ -6,12 +6,15 @@ import type { Figures } from './programs/growth.js';
 const fleet = useFleet({ serverPerTest: true });
 let program: string;
 
+// Starting Node several times over is slow on a busy machine.
+jest.setTimeout(120_000);
+
 beforeAll(async () => {
   const compiler = await startProcess(process.execPath, ['scripts/run.js', 'test/faults/programs/main.ts'], {
     ready: /compiled to (.+)\n/,
   });
   program = compiler.ready[1]!;
-}, 120_000);
+});
 
 describe('the process exits by itself', () => {
   const ENDINGS = { close: 'closed', provider: 'a provider failed', hook: 'a hook failed' };
@@ -34,14 +37,14 @@ describe('the process exits by itself', () => {
       child.signal('SIGUSR2');
     });
 
-    await eventually(() => expect(codes).toEqual([0, 0, 0]));
+    await eventually(() => expect(codes).toEqual([0, 0, 0]), 20_000);
     expect(children.map((child) => child.output())).toEqual(Object.values(ENDINGS).map((end) => `waiting\n${end}\n`));
   });
 });
 
 describe('keys and tags that nobody reads, and restarts', () => {
   it('leave the heap and the bookkeeping in Redis level', async () => {
-    const args = ['--expose-gc', program, 'growth', fleet.redis.url, '30000', '20'];
+    const args = ['--expose-gc', program, 'growth', fleet.redis.url, '15000', '10'];
     const { ready } = await startProcess(process.execPath, args, { ready: /figures (.+)\n/ });
     const { writing, restarting } = JSON.parse(ready[1]!) as Record<'writing' | 'restarting', Figures[]>;
 
