@@ -76,10 +76,10 @@ export class Fleet {
     return this.deployment.masters[0]!;
   }
 
-  /** A further process, which `open` leaves out. The long `timeout` keeps a busy machine from looking like an outage. */
+  /** A further process, which `open` leaves out. Its real-time limits are too long for a busy machine to reach. */
   startApp(options: CachingOptions = {}): Promise<TestApp> {
     const connection = this.shared ? { redis: this.deployment.redis, appName: this.appName } : {};
-    const defaultPolicy = { provider: this.provider, ...this.options.defaultPolicy };
+    const defaultPolicy = { provider: this.provider, lock: { expiry: '1m' }, ...this.options.defaultPolicy };
     return startApp({
       options: { ...connection, timeout: '10s', ...this.options, defaultPolicy, ...options },
       time: this.time,

@@ -24,7 +24,7 @@ export function describeLoadingMethods(fleet: () => Fleet): void {
 
     it.each([undefined, null])("does not cache a loader's %s, and tells it the key", async (nothing) => {
       const { a } = await open();
-      const loader = jest.fn((_: LoadContext) => nothing);
+      const loader = jest.fn((_asked: LoadContext) => nothing);
       expect([await a.getOrAdd(['t', 1], loader), await a.getOrAdd(['t', 1], loader)]).toEqual([nothing, nothing]);
       expect(loader.mock.calls.map(([{ key, signal }]) => [key, signal.aborted])).toEqual([
         [['t', 1], false],

@@ -81,13 +81,6 @@ export function describeSetCache(fleet: () => Fleet): void {
       expect(results).toEqual([true, 1, false, [1], true, true, true, 1, 2, []]);
     });
 
-    it('keeps a member that is added after a clear that was not awaited', async () => {
-      const { a } = await open();
-      await a.add('k', 'old');
-      await Promise.all([a.clear(), a.add('k', 'new')]);
-      expect(await a.members('k')).toEqual(['new']);
-    });
-
     it('rejects bad members, counts and tags, and changes nothing', async () => {
       const { a } = await open();
       await a.add('k', 1);

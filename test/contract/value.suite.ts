@@ -65,7 +65,7 @@ export function describeValueCache(fleet: () => Fleet): void {
     it('loads only what missed, once, and answers in first-occurrence order', async () => {
       const { a, b } = await open();
       await a.set(2, 'cached');
-      const loader = jest.fn((_: number[]) => new Map([1, 3, 99].map((id) => [id, `loaded ${id}`])));
+      const loader = jest.fn((_asked: number[]) => new Map([1, 3, 99].map((id) => [id, `loaded ${id}`])));
       expect([...(await a.getOrAddMany([3, 2, 4, 3, 1], loader))]).toEqual([
         [3, 'loaded 3'],
         [2, 'cached'],

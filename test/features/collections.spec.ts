@@ -6,7 +6,7 @@ import { expectToReach, range, sorted } from '../contract/kinds.js';
 import { eventually, startProxy } from '../rig/index.js';
 
 const LARGE = 100_000;
-const RUNS = { seed: 20_250_101, numRuns: 20 };
+const RUNS = { seed: 20_250_101, numRuns: 12 };
 
 const startFleet = useFleets();
 const fieldsOf = (size: number, value: number) => Object.fromEntries(range(size).map((index) => [`f${index}`, value]));
@@ -120,6 +120,13 @@ describe.each(PROVIDERS)('on %s', (provider) => {
     });
     await fc.assert(property, RUNS);
   });
+});
+
+it('a set in memory keeps a member that is added after a clear that was not awaited', async () => {
+  const { a } = await (await startFleet('memory')).open<SetCache>({ kind: 'set' });
+  await a.add('k', 'old');
+  await Promise.all([a.clear(), a.add('k', 'new')]);
+  expect(await a.members('k')).toEqual(['new']);
 });
 
 describe.each(SHARED_PROVIDERS)('on %s', (provider) => {

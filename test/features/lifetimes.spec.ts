@@ -200,6 +200,14 @@ describe.each(KINDS)('the L1 copy of a %s', (kind) => {
     expect([await read(a, 'k'), a.stats().redisHits]).toEqual([1, redisHits]);
   });
 
+  it('is the entry itself in memory, where localTtl ends all but a set', async () => {
+    const fleet = await startFleet('memory');
+    const { a } = await fleet.open({ kind, policy: { localTtl: '1m' } });
+    await write(a, 'k', 1);
+    await fleet.elapse(MINUTE);
+    expect(await a.has('k')).toBe(kind === 'set');
+  });
+
   it('is judged on each hit to the millisecond, with no timer', async () => {
     const fleet = await startFleet('memory');
     const { a } = await fleet.open({ kind });

@@ -69,7 +69,7 @@ describe.each(PROVIDERS)('on %s', (provider) => {
     });
 
     it("rejects with its loader's error, and frees the keys at once", async () => {
-      const { a, b } = await (await startFleet(provider)).open({ policy: { lock: { expiry: '1h' } } });
+      const { a, b } = await (await startFleet(provider)).open();
       await expect(a.getOrAddMany([1, 2], failing)).rejects.toBe(failure);
       expect(await b.getOrAddMany([1, 2], (ids) => labelled('b', ids))).toEqual(labelled('b', [1, 2]));
     });
@@ -232,7 +232,7 @@ describe.each(PROVIDERS)('on %s', (provider) => {
 
 describe.each(SHARED_PROVIDERS)('across processes on %s', (provider) => {
   it("a batch loads a key itself once the other process's load has failed", async () => {
-    const { a, b } = await (await startFleet(provider)).open({ policy: { lock: { expiry: '1h' } } });
+    const { a, b } = await (await startFleet(provider)).open();
     const [source, second] = [gate(), heldLoader('b')];
     const first = a.getOrAdd(1, source.wait).catch((error: unknown) => error);
     await source.reached;
