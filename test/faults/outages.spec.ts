@@ -108,8 +108,8 @@ describe('a write that Redis did not confirm', () => {
   });
 
   describe.each<[string, (node: Node) => Promise<unknown>]>([
-    ['set', ({ items }) => items.set('k', 'late')],
-    ['fill', ({ items }) => items.getOrAdd('k', () => 'late')],
+    ['set', ({ items }) => items.set('k', 'late value')],
+    ['fill', ({ items }) => items.getOrAdd('k', () => 'late value')],
   ])('does not take effect when its %s arrives after the reconnect', (_, write) => {
     it.each<[string, (other: Node) => Promise<unknown>, string | undefined]>([
       ['nothing else', async () => {}, undefined],
@@ -117,7 +117,7 @@ describe('a write that Redis did not confirm', () => {
       ['the eviction of the head', () => fleet.redis.client.del(fleet.key('head')), undefined],
     ])('and %s', async (_, meanwhile, left) => {
       const [a, b] = await fleet.pair();
-      const request = a.proxy.holdRequests('command', 'late');
+      const request = a.proxy.holdRequests('command', 'late value');
       const writing = write(a);
       await request.reached;
       request.strand();
