@@ -22,6 +22,8 @@ export const DEPLOYMENTS = { single, cluster, sentinel };
 export type Topology = keyof typeof DEPLOYMENTS;
 
 const PATIENCE = 30_000;
+/** A failover that a busy machine sets off by itself would lose writes without the checker being told. */
+const SILENCE_BEFORE_FAILOVER = 2_000;
 
 async function single(): Promise<Deployment> {
   const server = await startRedis();
@@ -42,7 +44,7 @@ async function single(): Promise<Deployment> {
 }
 
 async function cluster(): Promise<Deployment> {
-  const servers = await startCluster();
+  const servers = await startCluster({ nodeTimeout: SILENCE_BEFORE_FAILOVER });
   const partitions = 6;
   const slotOf = (choice: number) => layoutOf(partitions).keysOf(TOPIC, choice % partitions).slot;
   const moveSlot = async ({ choice, duration }: Fault) => {
@@ -77,10 +79,11 @@ async function cluster(): Promise<Deployment> {
 }
 
 async function sentinel(): Promise<Deployment> {
-  const servers = await startSentinel();
+  const servers = await startSentinel({ downAfter: SILENCE_BEFORE_FAILOVER });
   const replace = async (lag: number, rollback: Rollback, depose: (master: RedisServer) => Promise<unknown>) => {
     const master = await servers.master();
     const replica = servers.nodes.find((node) => node !== master)!;
+    for (const sentinel of servers.sentinelNodes) await eventually(() => seesReplica(sentinel, servers.name), PATIENCE);
     await rollback(
       () => stopReplication(master, replica, lag),
       async () => {
@@ -104,6 +107,13 @@ async function sentinel(): Promise<Deployment> {
         replace(duration, rollback, (master) => servers.killMaster().then(() => master.restart())),
     },
   };
+}
+
+/** A sentinel that has not heard from the replica since the last failover abandons the next one. */
+async function seesReplica(sentinel: RedisServer, name: string): Promise<boolean> {
+  const [report = []] = (await sentinel.client.call('SENTINEL', 'REPLICAS', name)) as string[][];
+  const field = (key: string) => report[report.indexOf(key) + 1];
+  return field('flags') === 'slave' && field('last-ping-sent') === '0';
 }
 
 function natMap(route: (port: number) => RedisAddress): (address: string) => RedisAddress {

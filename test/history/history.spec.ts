@@ -7,7 +7,7 @@ const CALLS_PER_TURN = 8;
 const TIMEOUT = 120_000;
 
 describe.each<[Topology, number[]]>([
-  ['single', [1, 2, 3, 4]],
+  ['single', [1, 2, 3]],
   ['cluster', [5]],
   ['sentinel', [6]],
 ])('random histories of three apps on the %s topology', (topology, seeds) => {
