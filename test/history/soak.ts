@@ -13,7 +13,7 @@ const USAGE = `Usage: npm run soak -- [options]
   --faults <n>      Inject at least this many faults.
   --seed <n>        The seed of the first scenario. Each further one adds 1. Default: random.
   --topology <name> ${Object.keys(DEPLOYMENTS).join(', ')}. Default: single.
-  --calls <n>       How many calls each app begins per turn of the event loop. Default: 100.`;
+  --calls <n>       How many calls each app begins per turn of the event loop. Default: 150.`;
 
 const MEBIBYTE = 2 ** 20;
 /** Over ten million operations, this is less than a byte for each. */
@@ -39,7 +39,7 @@ function readOptions() {
     operations: number('operations', 0),
     faults: number('faults', 0),
     seed: number('seed', randomInt(1e9), Number.isInteger),
-    calls: number('calls', 100),
+    calls: number('calls', 150),
   };
 }
 
