@@ -85,8 +85,13 @@ export class Filler<Content> {
   private fill(redis: RedisTier<Content>, permit: Permit, entry: Entry<Content>, traced: boolean): Promise<unknown> {
     const { id } = permit.claim;
     const { partition } = redis.feedOf(id);
-    const args = redis.withEntry(partition, [id, permit.lease as string, Number(permit.replaces)], entry);
-    const reply = redis.change(partition, redis.operations.fill, args);
+    const args = redis.withEntry(partition, [id, permit.lease as string], entry);
+    const reply = redis.change(
+      partition,
+      permit.replaces ? redis.operations.refill : redis.operations.fill,
+      args,
+      entry.tags.length,
+    );
     return traced ? this.tiers.monitor.trace('redis', 'fill', 1, () => reply) : reply;
   }
 

@@ -1,9 +1,9 @@
 import type { ResolvedPolicy } from '../options/settings.js';
-import type { Reply } from '../redis/batch.js';
 import { Unconfirmed } from '../redis/failures.js';
 import type { Argument } from '../redis/link.js';
 import type { Partition } from '../redis/partition.js';
 import { SEPARATOR } from '../redis/scripts/assembly.js';
+import { FENCE_LIFETIME } from '../redis/scripts/leases.lua.js';
 import type { Operation } from '../redis/scripts/operations.js';
 import { type Entry, NO_TAGS } from './copy.js';
 import { type Header, readHeader, readLife, writeTags } from './header.js';
@@ -12,10 +12,14 @@ import { DISTRUSTED, MOST_ITEMS, type RedisTier } from './redis-tier.js';
 // As the scripts reply.
 const MISSING = -2;
 const LATER = -3;
+const LEASED = -4;
+const DETAILED = -5;
 const UNBOUNDED = -1;
 const PART = 1;
 const LARGE = 2;
 type CollectionReply = [shape: number, header: string, count: number, items: string[]];
+
+type Details = [pttl: number, entry: unknown, lease: string | [holder: string, timeLeft: number], failures: number];
 
 const NO_ITEMS: readonly string[] = [];
 const SET_HEADER: Header = { grace: 0, tags: NO_TAGS, version: '', life: '', payload: '' };
@@ -47,20 +51,20 @@ export type LeaseMode = 'wait' | 'share' | 'skip';
 
 /** Reads one cache's entries from Redis, with or without a lease. */
 export class RedisReads<Content> {
-  private readonly usualTerms: string;
+  private readonly usualScope: string;
 
   constructor(
     private readonly tier: RedisTier<Content>,
     private readonly policy: ResolvedPolicy,
   ) {
-    this.usualTerms = this.termsOf('miss', 'wait', NO_TAGS);
+    this.usualScope = this.scopeOf('miss', 'wait', NO_TAGS);
   }
 
   /** `wanted` names the fields or members that are needed. A small key comes whole, so that L1 can keep it. */
   read(partition: Partition, id: string, wanted?: readonly string[]): Promise<Reading<Content> | Unconfirmed> {
     const args: Argument[] = [id];
     if (wanted) args.push(Number(this.policy.provider === 'multilayer'), ...(wanted.length > MOST_ITEMS ? [] : wanted));
-    return this.ask(partition, this.tier.operations.read, args, wanted);
+    return this.ask(partition, this.tier.operations.read, this.tier.scope, args, wanted, 0);
   }
 
   lease(
@@ -71,32 +75,62 @@ export class RedisReads<Content> {
     tags: readonly string[],
   ): Promise<Reading<Content> | Unconfirmed> {
     const usual = reason === 'miss' && mode === 'wait' && tags.length === 0;
-    const terms = usual ? this.usualTerms : this.termsOf(reason, mode, tags);
-    return this.ask(partition, this.tier.operations.lease, [id, terms], undefined);
+    const scope = usual ? this.usualScope : this.scopeOf(reason, mode, tags);
+    return this.ask(partition, this.tier.operations.lease, scope, [id], undefined, tags.length);
   }
 
-  private termsOf(reason: LeaseReason, mode: LeaseMode, tags: readonly string[]): string {
+  /** The terms of a lease follow the scope, so a run of calls states them once. */
+  private scopeOf(reason: LeaseReason, mode: LeaseMode, tags: readonly string[]): string {
     const { lock, rehydrate } = this.policy;
-    return [reason, mode, lock.expiry, rehydrate?.maxCooldown ?? 0, writeTags(tags)].join(SEPARATOR);
+    const terms = [reason, mode, lock.expiry + FENCE_LIFETIME, rehydrate?.maxCooldown ?? 0, writeTags(tags)];
+    return [this.tier.scope, ...terms].join(SEPARATOR);
   }
 
   private ask(
     partition: Partition,
     operation: Operation,
+    scope: string,
     args: Argument[],
     wanted: readonly string[] | undefined,
+    tags: number,
   ): Promise<Reading<Content> | Unconfirmed> {
     const id = args[0] as string;
     if (this.distrusts(partition, id, NO_TAGS)) return Promise.resolve(DISTRUSTED);
-    return partition.call(operation, this.tier.scope, args).then((reply: Reply) => {
-      if (reply instanceof Unconfirmed) return reply;
-      const [pttl, found, lease] = reply as [number, string | CollectionReply, unknown];
-      if (pttl === LATER) return this.ask(partition, operation, args, wanted);
-      const reading = readingOf<Content>(pttl !== MISSING, lease);
-      if (pttl === MISSING) return reading;
-      if (typeof found === 'string') return this.complete(reading, partition, id, pttl, found, NO_ITEMS, 0);
-      return this.completeCollection(reading, partition, id, pttl, found, wanted);
+    return new Promise((resolve) => {
+      const onReply = (reply: unknown, detail: unknown): void => {
+        if (typeof reply !== 'number') resolve(reply as Unconfirmed);
+        else if (reply === LATER) resolve(this.ask(partition, operation, scope, args, wanted, tags));
+        else resolve(this.interpret(partition, id, reply, detail, wanted));
+      };
+      partition.send(operation, scope, args, onReply, tags);
     });
+  }
+
+  private interpret(
+    partition: Partition,
+    id: string,
+    pttl: number,
+    found: unknown,
+    wanted: readonly string[] | undefined,
+  ): Reading<Content> | Promise<Reading<Content> | Unconfirmed> {
+    const reading: Reading<Content> = {
+      entry: undefined,
+      isPart: false,
+      occupied: false,
+      lease: pttl === LEASED ? (found as string) : undefined,
+      lock: undefined,
+      failures: 0,
+    };
+    if (pttl === DETAILED) {
+      let lease: Details[2];
+      [pttl, found, lease, reading.failures] = found as Details;
+      if (typeof lease === 'string') reading.lease = lease;
+      else reading.lock = { holder: lease[0], timeLeft: lease[1] };
+    }
+    if (pttl === MISSING || pttl === LEASED) return reading;
+    reading.occupied = true;
+    if (typeof found === 'string') return this.complete(reading, partition, id, pttl, found, NO_ITEMS, 0);
+    return this.completeCollection(reading, partition, id, pttl, found as CollectionReply, wanted);
   }
 
   private async completeCollection(
@@ -161,23 +195,4 @@ export class RedisReads<Content> {
     const { backlog, identity } = this.tier;
     return backlog.covers(partition, id, tags) && identity.kind !== 'set';
   }
-}
-
-function readingOf<Content>(occupied: boolean, lease: unknown): Reading<Content> {
-  const reading: Reading<Content> = {
-    entry: undefined,
-    isPart: false,
-    occupied,
-    lease: undefined,
-    lock: undefined,
-    failures: 0,
-  };
-  if (typeof lease === 'string') {
-    const end = lease.indexOf(SEPARATOR);
-    reading.lease = end < 0 ? lease : lease.slice(0, end);
-    if (end >= 0) reading.failures = Number(lease.slice(end + 1));
-  } else if (Array.isArray(lease)) {
-    reading.lock = { holder: lease[0] as string, timeLeft: lease[1] as number };
-  }
-  return reading;
 }

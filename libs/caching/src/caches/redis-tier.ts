@@ -85,9 +85,9 @@ export class RedisTier<Content> {
   }
 
   /** Sends a change of one key, behind any invalidations that its partition is owed. */
-  change(partition: Partition, operation: Operation, args: readonly Argument[]): Promise<Reply> {
+  change(partition: Partition, operation: Operation, args: readonly Argument[], tags: number = 0): Promise<Reply> {
     if (this.backlog.size > 0) void this.backlog.deliver(partition);
-    return partition.call(operation, this.scope, args);
+    return partition.call(operation, this.scope, args, tags);
   }
 
   /** As the scripts take a lifetime: with the grace, and 0 for unbounded. */

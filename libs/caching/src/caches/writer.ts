@@ -40,7 +40,12 @@ export class Writer<Content> {
     }
     const { partition } = redis.feedOf(id);
     const claim = this.tiers.claim(id, now);
-    const reply = await redis.change(partition, redis.operations.put, redis.withEntry(partition, [id], entry));
+    const reply = await redis.change(
+      partition,
+      redis.operations.put,
+      redis.withEntry(partition, [id], entry),
+      entry.tags.length,
+    );
     if (reply instanceof Unconfirmed) return this.owe(redis, id);
     local.offer(claim, local.copyOf(claim, entry, now));
     local.claims.close(claim);

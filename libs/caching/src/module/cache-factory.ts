@@ -11,6 +11,7 @@ export class CacheFactory {
   /** What the caches do, as it happens. Events are built only while someone subscribes. */
   readonly events$: Observable<CacheEvent>;
 
+  /** @internal */
   constructor(@Inject(CacheRegistry) private readonly registry: CacheRegistry) {
     this.events$ = registry.node.events$;
   }

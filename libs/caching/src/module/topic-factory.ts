@@ -5,6 +5,7 @@ import { CacheRegistry } from './cache-registry.js';
 /** Serves topics whose names are known only at run time. */
 @Injectable()
 export class TopicFactory {
+  /** @internal */
   constructor(@Inject(CacheRegistry) private readonly registry: CacheRegistry) {}
 
   /** The topic already defined under this name, or else a new one. */

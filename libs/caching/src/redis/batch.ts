@@ -5,8 +5,8 @@ import type { Operation } from './scripts/operations.js';
 /** A number or a list, as the operation's script describes it. */
 export type Reply = number | unknown[] | Unconfirmed;
 
-/** The key count, three keys, the fence, the batch's token and the topic's settings follow the script. */
-export const HEADER_LENGTH: number = 8;
+/** `detail` is the second item of a read's reply. */
+export type ReplyHandler = (reply: Reply, detail?: unknown) => void;
 
 // Together these keep one script to a few milliseconds.
 const MOST_ARGUMENTS = 4000;
@@ -17,13 +17,14 @@ const MOST_BYTES = 2 ** 20;
  * is sent as `<operation> <scope> <arguments a call> <calls>` and then each call's arguments.
  */
 export class Batch {
-  readonly args: Argument[] = Array.from({ length: HEADER_LENGTH }, (): Argument => '');
+  /** It starts with room for the script, three keys, the fence, the batch's token and the stream's settings. */
+  readonly args: Argument[] = ['', 3, '', '', '', '', '', ''];
   /** The parts of the script that its operations need. */
   parts: number = 0;
   bytes: number = 0;
 
   private readonly operations: Operation[] = [];
-  private readonly resolvers: ((reply: Reply) => void)[] = [];
+  private readonly handlers: ReplyHandler[] = [];
   private run: number = 0;
   private capacityLeft: number;
 
@@ -31,15 +32,12 @@ export class Batch {
     this.capacityLeft = capacity;
   }
 
-  get size(): number {
-    return this.resolvers.length;
-  }
-
   get full(): boolean {
     return this.capacityLeft <= 0 || this.args.length >= MOST_ARGUMENTS || this.bytes >= MOST_BYTES;
   }
 
-  add(operation: Operation, scope: string, callArgs: readonly Argument[], resolve: (reply: Reply) => void): void {
+  /** Each of the call's `tags` is about as much work for Redis as the call itself. */
+  add(operation: Operation, scope: string, callArgs: readonly Argument[], handler: ReplyHandler, tags: number): void {
     const { args, run } = this;
     if (run > 0 && args[run] === operation.name && args[run + 1] === scope && args[run + 2] === callArgs.length) {
       (args[run + 3] as number)++;
@@ -52,32 +50,30 @@ export class Batch {
       if (typeof argument === 'string') this.bytes += argument.length;
     }
     this.parts |= operation.parts;
-    this.capacityLeft -= operation.weight;
+    this.capacityLeft -= operation.weight + tags;
     this.operations.push(operation);
-    this.resolvers.push(resolve);
+    this.handlers.push(handler);
   }
 
   /** Hands each call its reply. Returns the refusal that matters most, if a call met one. */
   resolve(replies: unknown[]): string | undefined {
     let refusal: string | undefined;
     let at = 1;
-    for (let index = 0; index < this.resolvers.length; index++) {
+    for (let index = 0; index < this.handlers.length; index++) {
       const { width } = this.operations[index] as Operation;
       let reply = replies[at] as Reply | string;
       if (typeof reply === 'string') {
         const cause = describeFailure(reply);
         if (refusal === undefined || classifyRefusal(cause) === 'away') refusal = cause;
         reply = new Unconfirmed(cause);
-      } else if (width > 1) {
-        reply = replies.slice(at, at + width);
       }
-      this.resolvers[index]?.(reply);
+      (this.handlers[index] as ReplyHandler)(reply, width > 1 ? replies[at + 1] : undefined);
       at += width;
     }
     return refusal;
   }
 
   fail(failure: Unconfirmed): void {
-    for (const resolve of this.resolvers) resolve(failure);
+    for (const handler of this.handlers) handler(failure);
   }
 }

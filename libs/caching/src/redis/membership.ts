@@ -90,7 +90,6 @@ export class Membership {
     if (!known) link.scripts.add(script.digest);
     const { args } = batch;
     args[0] = known ? script.digest : script.source;
-    args[1] = 3;
     args[2] = this.keys.head;
     args[3] = this.keys.stream;
     args[4] = this.keys.absent;

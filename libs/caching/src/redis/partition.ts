@@ -1,5 +1,5 @@
 import { BehaviorSubject, filter, firstValueFrom, ReplaySubject, Subject, Subscription } from 'rxjs';
-import type { Batch, Reply } from './batch.js';
+import type { Batch, Reply, ReplyHandler } from './batch.js';
 import { classify, CLOSED, describeFailure, type FailureKind, Unconfirmed } from './failures.js';
 import type { PartitionKeys } from './key-layout.js';
 import type { Argument, Link } from './link.js';
@@ -77,8 +77,14 @@ export class Partition {
   }
 
   /** Never rejects: trouble resolves as `Unconfirmed`. */
-  call(operation: Operation, scope: string, args: readonly Argument[]): Promise<Reply> {
-    return this.state === 'down' ? Promise.resolve(this.failure) : this.pipeline.call(operation, scope, args);
+  call(operation: Operation, scope: string, args: readonly Argument[], tags: number = 0): Promise<Reply> {
+    return new Promise((resolve) => this.send(operation, scope, args, resolve, tags));
+  }
+
+  /** `call` without the promise. The handler may run at once, and must not throw. */
+  send(operation: Operation, scope: string, args: readonly Argument[], handler: ReplyHandler, tags: number): void {
+    if (this.state === 'down') handler(this.failure);
+    else this.pipeline.add(operation, scope, args, handler, tags);
   }
 
   /** A plain read command, for replies that would hold Redis too long if they passed through a script. */

@@ -1,4 +1,4 @@
-import { Batch, type Reply } from './batch.js';
+import { Batch, type ReplyHandler } from './batch.js';
 import { classify, describeFailure, type FailureKind, classifyRefusal, Unconfirmed } from './failures.js';
 import type { Argument } from './link.js';
 import type { Operation } from './scripts/operations.js';
@@ -49,10 +49,10 @@ export class Pipeline {
     return this.inFlight.size === 0 && this.waiting.length === 0 && this.redirected.length === 0;
   }
 
-  call(operation: Operation, scope: string, args: readonly Argument[]): Promise<Reply> {
-    if (this.overloaded) return Promise.resolve(OVERLOADED);
+  add(operation: Operation, scope: string, args: readonly Argument[], handler: ReplyHandler, tags: number): void {
+    if (this.overloaded) return handler(OVERLOADED);
     const batch = this.openBatch();
-    const reply = new Promise<Reply>((resolve) => batch.add(operation, scope, args, resolve));
+    batch.add(operation, scope, args, handler, tags);
     if (batch.full) this.sendWaiting();
     if (!this.scheduled) {
       this.scheduled = true;
@@ -60,7 +60,6 @@ export class Pipeline {
       if (this.inFlight.size > 0) setImmediate(this.flush);
       else process.nextTick(this.flush);
     }
-    return reply;
   }
 
   readonly flush = (): void => {
@@ -85,7 +84,7 @@ export class Pipeline {
   }
 
   private openBatch(): Batch {
-    const last = this.waiting.at(-1);
+    const last = this.waiting[this.waiting.length - 1];
     if (last && !last.full) return last;
     const early = this.waiting.length + this.inFlight.size < EARLY_BATCHES;
     const batch = new Batch(early ? EARLY_CAPACITY : FULL_CAPACITY);

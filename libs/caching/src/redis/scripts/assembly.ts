@@ -24,10 +24,13 @@ const OPTIONAL_PARTS: readonly (readonly [part: number, source: string])[] = [
   [Part.upkeep, UPKEEP],
 ];
 
-/** Indexed by the parts that each holds. Constant, and so no state that two apps could share. */
+/**
+ * Indexed by the parts that each holds. Redis builds a script's functions anew on each run, which costs more than a hit.
+ * So the optional parts stand inside `extend`, and a batch of hits never builds them.
+ */
 const BATCH_SCRIPTS: readonly Script[] = Array.from({ length: 2 ** OPTIONAL_PARTS.length }, (_, parts) => {
   const optional = OPTIONAL_PARTS.filter(([part]) => parts & part).map(([, source]) => source);
-  return script(PRELUDE, READING, ...optional, DRIVER);
+  return script(PRELUDE, READING, 'function extend()\nextend = nil\n', ...optional, 'end\n', DRIVER);
 });
 
 export const JOIN_SCRIPT: Script = script(PRELUDE, STREAM, JOIN);

@@ -5,12 +5,13 @@
  */
 export const COLLECTIONS: string = String.raw`
 local WHOLE, PART, LARGE = 0, 1, 2
-local MOST_IN_SCRIPT, SMALL, SMALL_BYTES, MOST_TAGS = 2000, 64, 65536, 100
+local MOST_IN_SCRIPT, SMALL, SMALL_BYTES, MOST_TAGS = 256, 64, 65536, 100
 
 local function isSmall(key, count)
   if count > SMALL then return false end
   if cache.kind == 'set' then return true end
   local bytes = 0
+  budget = budget - 1000 * count
   for _, field in ipairs(call('HKEYS', key)) do bytes = bytes + call('HSTRLEN', key, field) end
   return bytes <= SMALL_BYTES
 end
@@ -125,7 +126,7 @@ function operations.add(first, last)
   mayGrow()
   local key = cache.entries .. ARGV[first]
   announce('k' .. ARGV[first])
-  if not typed(redis.pcall('SCARD', key)) then call('UNLINK', key) end
+  if not typed(try('SCARD', key)) then call('UNLINK', key) end
   local added = call('SADD', key, unpack(ARGV, first + 2, last))
   expire(key, ARGV[first + 1])
   return added
@@ -135,13 +136,13 @@ end
 function operations.removeMembers(first, last)
   mayShrink()
   announce('k' .. ARGV[first])
-  return typed(redis.pcall('SREM', cache.entries .. ARGV[first], unpack(ARGV, first + 1, last))) or 0
+  return typed(try('SREM', cache.entries .. ARGV[first], unpack(ARGV, first + 1, last))) or 0
 end
 
 -- pop(id, count) -> the members. Polling an empty set announces nothing.
 function operations.pop(first)
   mayShrink()
-  local members = typed(redis.pcall('SPOP', cache.entries .. ARGV[first], ARGV[first + 1])) or {}
+  local members = typed(try('SPOP', cache.entries .. ARGV[first], ARGV[first + 1])) or {}
   if #members > 0 then announce('k' .. ARGV[first]) end
   return members
 end

@@ -12,11 +12,11 @@ local revoked, partitions, witness, witnessFrom, serverChanged = ARGV[1], ARGV[4
 call('UNLINK', KEYS[3])
 
 local function newestUpTo(id)
-  local entry = (typed(redis.pcall('XREVRANGE', stream, id, '-', 'COUNT', 1)) or {})[1]
+  local entry = (typed(try('XREVRANGE', stream, id, '-', 'COUNT', 1)) or {})[1]
   return entry and entry[1] .. ' ' .. (entry[2][4] or '')
 end
 
-local state = typed(redis.pcall('HMGET', head, 'fence', 'partitions', 'born', 'reset')) or {}
+local state = typed(try('HMGET', head, 'fence', 'partitions', 'born', 'reset')) or {}
 if not (string.find(state[1] or '', '^[%w_-]+$') and string.find(state[2] or '', '^%d+$')) then state = {} end
 local fence, born, reset = state[1], state[3], state[4]
 if state[2] and state[2] ~= partitions then return { state[2] } end

@@ -1,3 +1,6 @@
+/** How long a lease outlives its lock, and so how slow a loader can be and still have its value cached. */
+export const FENCE_LIFETIME: number = 15 * 60_000;
+
 /**
  * Fences loads, and lets one process load at a time.
  *
@@ -6,15 +9,24 @@
  * further loader that shares it and a `?` once somebody waits. It is also the lock, until its PTTL has fallen to FENCE.
  */
 export const LEASES: string = String.raw`
-local FENCE = 900000
+local FENCE = ${FENCE_LIFETIME}
+local LEASED, DETAILED = -4, -5
+local parsedTerms, reason, mode, lifetime, memory, tags
 
-local function leaseOf(id)
-  local key = cache.prefix .. 'lease:' .. id
-  local text = typed(redis.pcall('GET', key))
-  if not text then return key end
-  local stamp, _, tags, holder, _, marks = parse(text)
-  if not stamp then return key end
-  return key, text, holder, stands(stamp, tags, '\1' .. id), sub(text, marks), tags
+local function parseTerms()
+  parsedTerms = terms
+  reason, mode, lifetime, memory, tags = string.match(terms, '^\31(%a+)\31(%a+)\31(%d+)\31(%d+)\31(.*)$')
+end
+
+-- A lease's text, token, whether it stands, its marks and its tags.
+local function leaseAt(key, id, expected)
+  local text = typed(try('GET', key))
+  if not text then return end
+  if expected and cache.stamp and text == cache.stamp .. '\31\31\31' .. expected .. '\31\31' then
+    return text, expected, true, '', ''
+  end
+  local stamp, _, heldTags, holder, _, marks = parse(text)
+  if stamp then return text, holder, stands(stamp, heldTags, '\1' .. id), sub(text, marks), heldTags end
 end
 
 local function wake(id, holder, marks, outcome)
@@ -26,66 +38,68 @@ local function endLease(key, text, id)
   call('UNLINK', key)
 end
 
--- The lease's token, or { the holder's token, milliseconds left of its lock }.
-local function acquire(id, mode, lock, tags)
-  mayGrow()
-  local key, text, holder, standing, marks, heldTags = leaseOf(id)
-  local lifetime = FENCE + lock
-  if standing then
-    local locked = call('PTTL', key) - FENCE
-    if locked > 0 and mode ~= 'share' then
-      if mode == 'wait' and not string.find(marks, '?', 1, true) then call('APPEND', key, '?') end
-      return { holder, locked }
-    end
+-- Returns the token, or what acquire does when the key is locked.
+local function contend(key, id, own)
+  local text, holder, standing, marks, heldTags = leaseAt(key, id)
+  local locked = standing and mode ~= 'share' and call('PTTL', key) - FENCE or 0
+  if locked > 0 then
+    if mode == 'wait' and not string.find(marks, '?', 1, true) then call('APPEND', key, '?') end
+    return { holder, locked }
   end
-  local stamp = stampFor(lifetime)
   if standing and heldTags == tags then
     -- Nothing has changed since this fence was set, so it serves a slow holder and this loader alike.
     call('SET', key, text .. '+', 'PX', lifetime)
-  else
-    if text then wake(id, holder, marks, '-') end
-    holder = token
-    call('SET', key, stamp .. '\31\31' .. tags .. US .. holder .. '\31\31', 'PX', lifetime)
+    return holder
   end
-  enlist(tags, '\1' .. id, lifetime)
-  return holder
+  if text then wake(id, holder, marks, '-') end
+  call('SET', key, own, 'PX', lifetime)
+  return token
 end
 
--- lease(id, terms) -> what read replies, and then what acquire does, or 0 on a hit.
--- The terms are <reason> US <mode> US <lock's lifetime> US <longest cooldown> US <tags>. Reason 'miss' leases only on a
--- miss, and the others in any case. A rehydration that is cooling down gets { '', milliseconds left }, and one that may
--- go on has its count of failures added to the token.
-function operations.lease(first)
-  local id, terms = ARGV[first], ARGV[first + 1]
-  local ttl, entry, expired = operations.read(first, first)
-  if ttl == LATER then return LATER end
-  if expired then ttl, entry = MISSING, 0 end
-  if ttl ~= MISSING and sub(terms, 1, 4) == 'miss' then return ttl, entry end
-  local reason, mode, lock, memory, tags = string.match(terms, '^(%a+)\31(%a+)\31(%d+)\31(%d+)\31(.*)$')
-  if reason ~= 'rehydrate' then return ttl, entry, acquire(id, mode, lock, tags) end
-  local cooldown = cache.prefix .. 'cooldown:' .. id
-  local failures = tonumber(typed(redis.pcall('GET', cooldown)) or '') or 0
-  local left = call('PTTL', cooldown) - memory
-  if left > 0 then return ttl, entry, { '', left } end
-  local lease = acquire(id, mode, lock, tags)
-  return ttl, entry, type(lease) == 'string' and lease .. US .. failures or lease
+-- The lease's token, or { the holder's token, milliseconds left of its lock }.
+local function acquire(id)
+  mayGrow()
+  local key, own = cache.prefix .. 'lease:' .. id, stampFor(lifetime) .. '\31\31' .. tags .. US .. token .. '\31\31'
+  local lease = call('SET', key, own, 'NX', 'PX', lifetime) and token or contend(key, id, own)
+  if tags ~= '' and type(lease) == 'string' then enlist(tags, '\1' .. id, lifetime) end
+  return lease
 end
 
--- fill(id, token, replaces an entry, lifetime, entry, ...fields) -> 1, or 0 when the lease is gone
+-- Returns LEASED, the token | DETAILED, { PTTL, entry, what acquire gives, failures }
+-- The terms are the reason, the mode, the lease's lifetime, the longest cooldown and the tags. The reason 'miss' leases
+-- only on a miss, and the others in any case. A rehydration that is cooling down finds the key locked.
+function takeLease(id, ttl, entry)
+  if terms ~= parsedTerms then parseTerms() end
+  local failures, cooling = 0, 0
+  if reason == 'rehydrate' then
+    local cooldown = cache.prefix .. 'cooldown:' .. id
+    failures, cooling = tonumber(typed(try('GET', cooldown)) or '') or 0, call('PTTL', cooldown) - memory
+  end
+  local lease = cooling > 0 and { '', cooling } or acquire(id)
+  if ttl == MISSING and failures == 0 and type(lease) == 'string' then return LEASED, lease end
+  return DETAILED, { ttl, entry or 0, lease, failures }
+end
+
+-- fill(id, token, lifetime, entry, ...fields) -> 1, or 0 when the lease is gone
+-- No process holds a copy of what was missing, so this announces nothing.
 function operations.fill(first, last)
   mayGrow()
   local id = ARGV[first]
-  local key, text, holder, standing, marks = leaseOf(id)
+  local key = cache.prefix .. 'lease:' .. id
+  local text, holder, standing, marks = leaseAt(key, id, ARGV[first + 1])
   if holder ~= ARGV[first + 1] then return 0 end
-  wake(id, holder, marks, '-')
+  if marks ~= '' then wake(id, holder, marks, '-') end
   endLease(key, text, id)
   if not standing then return 0 end
-  -- Only then can another process hold a copy. So an ordinary fill adds nothing to the stream.
-  if ARGV[first + 2] == '1' then
-    announce('k' .. id)
-    call('UNLINK', cache.prefix .. 'cooldown:' .. id)
-  end
-  store(id, first + 3, last)
+  store(id, first + 2, last)
+  return 1
+end
+
+-- refill(...) is a fill that replaces an entry.
+function operations.refill(first, last)
+  if operations.fill(first, last) == 0 then return 0 end
+  announce('k' .. ARGV[first])
+  call('UNLINK', cache.prefix .. 'cooldown:' .. ARGV[first])
   return 1
 end
 
@@ -93,7 +107,8 @@ end
 function operations.release(first, last)
   mayShrink()
   local id = ARGV[first]
-  local key, text, holder, standing, marks = leaseOf(id)
+  local key = cache.prefix .. 'lease:' .. id
+  local text, holder, standing, marks = leaseAt(key, id)
   if holder ~= ARGV[first + 1] then return 1 end
   wake(id, holder, marks, standing and ARGV[first + 2] == '1' and '0' or '-')
   local others, sharing = string.gsub(marks, '%+', '', 1)

@@ -1,4 +1,4 @@
-/** The optional parts of the batch script. Redis builds every function of a script on each run, so a batch gets few. */
+/** The optional parts of the batch script. A batch gets only those that its operations need. */
 export const Part = {
   none: 0,
   writing: 1,
@@ -25,7 +25,7 @@ const { none, writing } = Part;
 const leases = writing | Part.leases;
 const collections = writing | Part.collections;
 const upkeep = writing | Part.upkeep;
-const READING = { width: 3 };
+const READING = { width: 2 };
 const HEAVY = { weight: 64 };
 
 /** The operations whose script differs by the kind of cache. */
@@ -34,6 +34,7 @@ export interface EntryOperations {
   readonly lease: Operation;
   readonly put: Operation;
   readonly fill: Operation;
+  readonly refill: Operation;
   readonly refresh: Operation;
 }
 
@@ -43,6 +44,7 @@ function entryOperations(kind: number): EntryOperations {
     lease: operation('lease', kind | leases, READING),
     put: operation('put', kind | writing),
     fill: operation('fill', kind | leases),
+    refill: operation('refill', kind | leases),
     refresh: operation('refresh', kind | writing),
   };
 }

@@ -6,7 +6,7 @@
  * step each, and bookkeeping that Redis has evicted can only cause a miss.
  */
 export const READING: string = String.raw`
-local operations, cache, finish, readCollection = {}
+local operations, cache, terms, extend, finish, readCollection, takeLease = {}
 local MISSING, LATER = -2, -3
 -- Once the reply has this many bytes, further reads are put off, so that no script holds Redis for long.
 local budget = 4194304
@@ -17,24 +17,20 @@ end
 
 local function stands(stamp, tags, member)
   if stamp ~= cache.stamp then return false end
+  if tags == '' then return true end
   for tag in string.gmatch(tags, '[^\30]+') do
-    if not typed(redis.pcall('ZSCORE', cache.prefix .. 'tag:' .. tag, member)) then return false end
+    budget = budget - 1000
+    if not typed(try('ZSCORE', cache.prefix .. 'tag:' .. tag, member)) then return false end
   end
   return true
 end
 
-local function headerOf(key)
-  if cache.kind == 'value' then return typed(redis.pcall('GET', key)) end
-  return typed(redis.pcall('HGET', key, US))
-end
-
 -- The header of an entry that stands, its PTTL, and whether only its grace is left.
 local function lookup(key, id)
-  if cache.kind == 'set' then
-    return (typed(redis.pcall('SCARD', key)) or 0) > 0 and '', call('PTTL', key), false
-  end
-  local text, plain = headerOf(key), cache.plain
-  if not text or not plain then return false end
+  local kind, plain, text = cache.kind, cache.plain
+  if kind == 'set' then return (typed(try('SCARD', key)) or 0) > 0 and '', call('PTTL', key), false end
+  if kind == 'value' then text = try('GET', key) else text = try('HGET', key, US) end
+  if not text or not plain or (type(text) ~= 'string' and not typed(text)) then return false end
   if sub(text, 1, #plain) == plain then return text, call('PTTL', key), false end
   local stamp, grace, tags, version = parse(text)
   if version ~= cache.version or not stands(stamp, tags, id) then return false end
@@ -42,8 +38,7 @@ local function lookup(key, id)
   return text, ttl, ttl >= 0 and ttl <= (tonumber(grace) or -1)
 end
 
--- read(id, ...what a collection wants) -> PTTL | MISSING | LATER, the entry
-function operations.read(first, last)
+local function read(first, last)
   if budget < 0 then return LATER end
   local id = ARGV[first]
   local key = cache.entries .. id
@@ -51,6 +46,18 @@ function operations.read(first, last)
   if not text then return MISSING end
   budget = budget - #text
   if cache.kind ~= 'value' then text = readCollection(key, text, first + 1, last) end
-  return ttl, text, expired and 1
+  return ttl, text, expired
+end
+
+-- read(id, ...what a collection wants) -> PTTL | MISSING | LATER, the entry
+operations.read = read
+
+-- lease(id) -> what read replies on a hit, or else what takeLease does
+function operations.lease(first)
+  local ttl, entry, expired = read(first, first)
+  if expired then ttl, entry = MISSING, 0 end
+  if ttl == LATER or (ttl ~= MISSING and sub(terms, 2, 5) == 'miss') then return ttl, entry end
+  if extend then extend() end
+  return takeLease(ARGV[first], ttl, entry)
 end
 `;

@@ -33,7 +33,7 @@ end
 local function append(data)
   local maxLength, lifetime, ring, channel = streamSettings()
   local entry = { '*', 'format', '${STREAM_FORMAT}', 'from', token, 'data', data }
-  local id = typed(redis.pcall('XADD', stream, 'NOMKSTREAM', 'MAXLEN', '~', maxLength, unpack(entry)))
+  local id = typed(try('XADD', stream, 'NOMKSTREAM', 'MAXLEN', '~', maxLength, unpack(entry)))
   if not id then
     call('UNLINK', stream)
     id = call('XADD', stream, unpack(entry))
@@ -46,7 +46,7 @@ local function append(data)
   expire(stream, lifetime)
   -- The ring carries the entry and its predecessor, so a reader that is in step needs no read. It may be refused.
   if ring ~= '' then
-    redis.pcall(ring, channel, '${STREAM_FORMAT}\n' .. (previous or '') .. '\n' .. position .. '\n' .. data)
+    try(ring, channel, '${STREAM_FORMAT}\n' .. (previous or '') .. '\n' .. position .. '\n' .. data)
   end
   return position, id
 end

@@ -5,7 +5,7 @@
 export const UPKEEP: string = String.raw`
 local function collect(id)
   local key = cache.entries .. id
-  local stamp, _, tags = parse(headerOf(key) or '')
+  local stamp, _, tags = parse(headerOf(key))
   if not stands(stamp, tags, id) then erase(key, id) end
 end
 
@@ -31,7 +31,7 @@ function operations.invalidateTag(first)
   mayShrink()
   announce('t' .. ARGV[first])
   local key = cache.prefix .. 'tag:' .. ARGV[first]
-  if (typed(redis.pcall('ZCARD', key)) or 0) == 0 then return 0 end
+  if (typed(try('ZCARD', key)) or 0) == 0 then return 0 end
   local trash = cache.prefix .. 'trash'
   local list = trash .. ':' .. unique()
   call('RENAME', key, list)
@@ -93,7 +93,7 @@ function operations.upkeep(first)
     local cutoff = string.format('%.0f-0', math.max(now() - lifetime, 0))
     if later(ARGV[first], cutoff) then cutoff = ARGV[first] end
     -- The newest of the old entries stays, since a reader that is keeping up may still stand on it.
-    local kept = (typed(redis.pcall('XREVRANGE', stream, cutoff, '-', 'COUNT', 1)) or {})[1]
+    local kept = (typed(try('XREVRANGE', stream, cutoff, '-', 'COUNT', 1)) or {})[1]
     if kept then
       call('XTRIM', stream, 'MINID', kept[1])
       for name, position in pairs(groups()) do
@@ -120,7 +120,7 @@ end
 function operations.moveBookmark(first)
   mayShrink()
   if call('EXISTS', stream) == 0 then append('') end
-  local result = redis.pcall('XGROUP', 'SETID', stream, ARGV[first], ARGV[first + 1])
+  local result = try('XGROUP', 'SETID', stream, ARGV[first], ARGV[first + 1])
   if result.err then call('XGROUP', 'CREATE', stream, ARGV[first], ARGV[first + 1]) end
   return 1
 end

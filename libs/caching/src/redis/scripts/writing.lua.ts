@@ -4,7 +4,7 @@
  */
 export const WRITING: string = String.raw`
 local records, announced, touchedTags, longest, serial = {}, nil, {}, 0, 0
-local probed, full, clock, storeHash
+local probed, full, clock, lastLifetime, storeHash
 
 local function announce(record)
   if announced ~= cache then
@@ -17,7 +17,7 @@ end
 -- A full server checks only a script's first write. So that one is a probe, and only removals go on after a refusal.
 local function mayShrink()
   if probed then return end
-  local result = redis.pcall('HSETNX', head, 'fence', '')
+  local result = try('HSETNX', head, 'fence', '')
   if type(result) == 'table' then
     if not string.find(result.err, 'OOM', 1, true) then error(result) end
     full = result
@@ -27,7 +27,7 @@ local function mayShrink()
 end
 
 local function mayGrow()
-  mayShrink()
+  if not probed then mayShrink() end
   if full then error(full) end
 end
 
@@ -46,7 +46,9 @@ end
 
 -- The stamp starts with the version of the entry format.
 local function stampFor(lifetime)
-  longest = math.max(longest, lifetime == '0' and math.huge or tonumber(lifetime))
+  if lifetime ~= lastLifetime then
+    lastLifetime, longest = lifetime, math.max(longest, lifetime == '0' and math.huge or tonumber(lifetime))
+  end
   if not cache.stamp then
     local stamp = '1' .. unique()
     call('HSET', head, 'stamp:' .. cache.name, stamp)
@@ -62,7 +64,7 @@ local function enlist(tags, member, lifetime)
   local score = lifetime == '0' and '+inf' or now() + lifetime + 1000
   for tag in string.gmatch(tags, '[^\30]+') do
     local key = cache.prefix .. 'tag:' .. tag
-    if not typed(redis.pcall('ZADD', key, score, member)) then
+    if not typed(try('ZADD', key, score, member)) then
       call('UNLINK', key)
       call('ZADD', key, score, member)
     end
@@ -71,10 +73,10 @@ local function enlist(tags, member, lifetime)
 end
 
 local function delist(text, member)
-  local _, _, tags = parse(text or '')
+  local _, _, tags = parse(text)
   for tag in string.gmatch(tags or '', '[^\30]+') do
     local key = cache.prefix .. 'tag:' .. tag
-    if typed(redis.pcall('ZREM', key, member)) == 1 then touchedTags[key] = touchedTags[key] or 0 end
+    if typed(try('ZREM', key, member)) == 1 then touchedTags[key] = touchedTags[key] or 0 end
   end
 end
 
@@ -92,6 +94,13 @@ local function supersede(id)
   call('UNLINK', cache.prefix .. 'lease:' .. id)
 end
 
+-- Enough of an entry to parse its header, without copying a large value.
+local function headerOf(key)
+  if cache.kind ~= 'value' then return typed(try('HGET', key, US)) or '' end
+  local start = typed(try('GETRANGE', key, 0, 1023)) or ''
+  return (#start < 1024 or parse(start)) and start or call('GET', key)
+end
+
 local function erase(key, id)
   if cache.tagged then delist(headerOf(key), id) end
   call('UNLINK', key)
@@ -104,10 +113,11 @@ end
 -- From ARGV[first]: the lifetime, the entry without its stamp, and the fields of a hash.
 local function store(id, first, last)
   local key, lifetime = cache.entries .. id, ARGV[first]
-  local text = stampFor(lifetime) .. ARGV[first + 1]
+  local entry = ARGV[first + 1]
+  local text = stampFor(lifetime) .. entry
   if cache.tagged then erase(key, id) end
   if cache.kind == 'value' then setValue(key, text, lifetime) else storeHash(key, text, lifetime, first + 2, last) end
-  if sub(ARGV[first + 1], 1, 3) ~= '\31\31\31' then enlist((select(3, parse(text))), id, lifetime) end
+  if sub(entry, 1, 3) ~= '\31\31\31' then enlist((select(3, parse(text))), id, lifetime) end
 end
 
 -- put(id, lifetime, entry, ...fields) -> 1
