@@ -2,7 +2,7 @@ import type { Reply } from '../redis/batch.js';
 import { Unconfirmed } from '../redis/failures.js';
 import type { Partition } from '../redis/partition.js';
 import { retryUntilDone } from '../redis/retries.js';
-import { Record } from '../topics/records.js';
+import { RecordType } from '../topics/records.js';
 
 /** A cache's undelivered invalidations collapse into a `clear` beyond this many. */
 const MOST_UNDELIVERED = 10_000;
@@ -10,7 +10,10 @@ const MOST_UNDELIVERED = 10_000;
 /** One partition's share, as stream records. The number tells a record that was added again from its earlier self. */
 interface Lane {
   readonly records: Map<string, number>;
-  delivery: Promise<void> | undefined;
+  /** Those that are not on their way. */
+  readonly unsent: Set<string>;
+  /** Settles when all that are on their way have been answered. */
+  delivery: Promise<unknown>;
   retrying: boolean;
 }
 
@@ -19,24 +22,27 @@ export class Backlog {
   size: number = 0;
 
   private readonly lanes: Map<Partition, Lane> = new Map<Partition, Lane>();
-  private readonly lifetime: AbortController = new AbortController();
+  private readonly shutdown: AbortController = new AbortController();
   private serial: number = 0;
 
   constructor(private readonly send: (partition: Partition, record: string) => Promise<Reply>) {}
 
   add(partition: Partition, record: string): void {
-    if (this.lifetime.signal.aborted) return;
+    if (this.shutdown.signal.aborted) return;
     const lane = this.lanes.get(partition) ?? {
       records: new Map<string, number>(),
-      delivery: undefined,
+      unsent: new Set<string>(),
+      delivery: Promise.resolve(),
       retrying: false,
     };
-    const { records } = lane;
+    const { records, unsent } = lane;
     this.lanes.set(partition, lane);
-    const collapses = record === Record.clear || (this.size >= MOST_UNDELIVERED && !records.has(record));
+    const collapses = record === RecordType.clear || (this.size >= MOST_UNDELIVERED && !records.has(record));
     this.size -= records.size;
-    if (collapses) records.clear();
-    records.set(collapses ? Record.clear : record, ++this.serial);
+    if (collapses) for (const collection of [records, unsent]) collection.clear();
+    const owed = collapses ? RecordType.clear : record;
+    records.set(owed, ++this.serial);
+    unsent.add(owed);
     this.size += records.size;
     if (!lane.retrying) void this.retry(partition, lane);
   }
@@ -46,15 +52,20 @@ export class Backlog {
     const records = this.size === 0 ? undefined : this.lanes.get(partition)?.records;
     if (!records) return false;
     return (
-      records.has(Record.key + id) || records.has(Record.clear) || tags.some((tag) => records.has(Record.tag + tag))
+      records.has(RecordType.key + id) ||
+      records.has(RecordType.clear) ||
+      tags.some((tag) => records.has(RecordType.tag + tag))
     );
   }
 
   /** Sends what is waiting now. Called before each write too, so that an old invalidation does not undo a new value. */
-  deliver(partition: Partition): Promise<void> | undefined {
-    const lane = this.size === 0 || partition.isDown ? undefined : this.lanes.get(partition);
-    if (!lane || lane.records.size === 0) return undefined;
-    return (lane.delivery ??= this.sendAll(partition, lane).finally(() => (lane.delivery = undefined)));
+  deliver(partition: Partition): void {
+    const lane = partition.isDown ? undefined : this.lanes.get(partition);
+    if (!lane || lane.unsent.size === 0) return;
+    const records = [...lane.unsent];
+    lane.unsent.clear();
+    // Replies come in order, so the newest delivery is the last to settle.
+    lane.delivery = Promise.all(records.map((record) => this.deliverOne(partition, lane, record)));
   }
 
   /** One last try on each partition, once it is up. */
@@ -63,36 +74,34 @@ export class Backlog {
     await Promise.all(
       lanes.map(async ([partition, lane]) => {
         await comesUp(partition);
+        this.deliver(partition);
         await lane.delivery;
-        await this.deliver(partition);
       }),
     );
   }
 
   close(): void {
-    this.lifetime.abort();
+    this.shutdown.abort();
   }
 
-  private async sendAll(partition: Partition, { records }: Lane): Promise<void> {
-    await Promise.all(
-      [...records].map(async ([record, serial]) => {
-        const reply = await this.send(partition, record);
-        if (reply instanceof Unconfirmed || records.get(record) !== serial) return;
-        records.delete(record);
-        this.size--;
-      }),
-    );
+  private async deliverOne(partition: Partition, { records, unsent }: Lane, record: string): Promise<void> {
+    const serial = records.get(record);
+    const reply = await this.send(partition, record);
+    if (records.get(record) !== serial) return;
+    if (reply instanceof Unconfirmed) unsent.add(record);
+    else this.size -= Number(records.delete(record));
   }
 
   private async retry(partition: Partition, lane: Lane): Promise<void> {
     lane.retrying = true;
     const attempt = async (): Promise<void> => {
-      await this.deliver(partition);
+      this.deliver(partition);
+      await lane.delivery;
       lane.retrying = lane.records.size > 0;
       if (lane.retrying) throw new Error('undelivered');
     };
     await retryUntilDone()
-      .execute(attempt, this.lifetime.signal)
+      .execute(attempt, this.shutdown.signal)
       .catch(() => undefined);
   }
 }

@@ -18,10 +18,10 @@ import { CoreHashCache } from './hash-cache.js';
 import { serverHealth } from './server-health.js';
 import { CoreSetCache } from './set-cache.js';
 import type { Tiers } from './tiers.js';
-import { ValueCache } from './value-cache.js';
+import { CoreValueCache } from './value-cache.js';
 
 const MOST_CACHES = 1000;
-const CACHE_CLASSES = { value: ValueCache, hash: CoreHashCache, set: CoreSetCache };
+const CACHE_CLASSES = { value: CoreValueCache, hash: CoreHashCache, set: CoreSetCache };
 
 interface Defined<T> {
   readonly definition: CacheDefinition;

@@ -1,10 +1,9 @@
 import { types } from 'node:util';
 import { CacheArgumentError } from '../errors.js';
 import { parseDuration } from '../options/duration.js';
-import { encodeName } from '../values/keys.js';
+import { encodeName, MOST_TAGS } from '../values/keys.js';
 import { NO_TAGS } from './copy.js';
 
-export const MOST_TAGS: number = 100;
 const LONGEST_TAG = 4096;
 
 /** A call's options, checked. */

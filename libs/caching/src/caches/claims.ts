@@ -3,6 +3,8 @@ import type { Term } from '../topics/term.js';
 
 /** How many invalidated tags are remembered by name. Claims older than that lose their right if they have any tag. */
 const MOST_RECENT_TAGS = 1024;
+/** Field and member reads are not shared, so a key may have any number of claims. Past these, a call goes on its own. */
+const LONGEST_SEARCH = 64;
 
 /**
  * The right of a call under way to leave a copy in L1, and to be joined by later callers.
@@ -12,6 +14,8 @@ const MOST_RECENT_TAGS = 1024;
  */
 export class Claim {
   revoked: boolean = false;
+  /** Closed or revoked. */
+  unlisted: boolean = false;
   /** The tags of what it will produce, once they are known. */
   tags: readonly string[] | undefined = undefined;
   /** A plain read that others can share. */
@@ -22,6 +26,7 @@ export class Claim {
   endedLoad: EndedLoad | undefined = undefined;
   /** Called when it is revoked, or a load ends. */
   wake: (() => void) | undefined = undefined;
+  newer: Claim | undefined = undefined;
 
   constructor(
     readonly id: string,
@@ -29,12 +34,12 @@ export class Claim {
     readonly began: number,
     /** How many tags had been invalidated when it began. */
     readonly tagCount: number,
-    /** The next older claim on the same key. */
+    /** The claims on one key form a list. */
     public older: Claim | undefined,
   ) {}
 
   revoke(): void {
-    this.revoked = true;
+    this.revoked = this.unlisted = true;
     this.wake?.();
   }
 }
@@ -50,20 +55,21 @@ export class Claims {
 
   open(id: string, term: Term, now: number): Claim {
     const claim = new Claim(id, term, now, this.tagCount, this.newest.get(id));
+    if (claim.older) claim.older.newer = claim;
     this.newest.set(id, claim);
     return claim;
   }
 
+  /** Closing a claim twice does no harm. */
   close(claim: Claim): void {
-    if (claim.revoked) return;
-    let newer = this.newest.get(claim.id);
-    if (newer === claim) {
-      if (claim.older) this.newest.set(claim.id, claim.older);
-      else this.newest.delete(claim.id);
-      return;
-    }
-    while (newer && newer.older !== claim) newer = newer.older;
-    if (newer) newer.older = claim.older;
+    const { id, older, newer } = claim;
+    if (claim.unlisted) return;
+    claim.unlisted = true;
+    claim.older = claim.newer = undefined;
+    if (older) older.newer = newer;
+    if (newer) newer.older = older;
+    else if (older) this.newest.set(id, older);
+    else this.newest.delete(id);
   }
 
   /** Whether nothing has invalidated an entry with these tags since the claim began. Unknown tags may be any. */
@@ -76,7 +82,8 @@ export class Claims {
   /** The newest claim of this sort, if its result is as good for a new caller as a copy in L1 would be. */
   joinable(id: string, sort: 'read' | 'flight', now: number): Claim | undefined {
     let claim = this.newest.get(id);
-    while (claim && claim[sort] === undefined) claim = claim.older;
+    for (let steps = 0; claim && claim[sort] === undefined; steps++)
+      claim = steps < LONGEST_SEARCH ? claim.older : undefined;
     const fresh = claim?.term.vouchesFor(claim.began, now, this.limitWhileBehind);
     return claim && fresh && this.stands(claim, claim.tags) ? claim : undefined;
   }

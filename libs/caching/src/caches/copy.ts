@@ -31,7 +31,7 @@ export interface Entry<Content> {
 }
 
 /** What few copies have. It is kept apart, since a field costs every copy memory. */
-export interface Extras {
+interface Extras {
   readonly expiresAt: number;
   readonly tags: readonly string[];
   readonly rehydration: Rehydration | undefined;

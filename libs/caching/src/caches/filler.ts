@@ -68,6 +68,7 @@ export class Filler<Content> {
       local.offer(claim, copy);
       return copy;
     } finally {
+      local.claims.close(claim);
       if (leaseIsOpen) this.release(permit, foundNothing);
     }
   }
@@ -92,7 +93,7 @@ export class Filler<Content> {
       args,
       entry.tags.length,
     );
-    return traced ? this.tiers.monitor.trace('redis', 'fill', 1, () => reply) : reply;
+    return traced ? this.tiers.monitor.traceRedis('fill', reply) : reply;
   }
 
   private encode(value: unknown): Content | undefined {

@@ -3,7 +3,7 @@ import { CacheArgumentError } from '../errors.js';
 import { Unconfirmed } from '../redis/failures.js';
 import { Operations } from '../redis/scripts/operations.js';
 import type { ValueCodec } from '../values/codec.js';
-import { type CacheKey, encodeKey, encodeName } from '../values/keys.js';
+import { type CacheKey, encodeKey, encodeName, MOST_TAGS } from '../values/keys.js';
 import { satisfies } from '../values/schema.js';
 import type {
   HashCache,
@@ -14,14 +14,14 @@ import type {
   Loader,
   LoadOptions,
 } from './cache.interface.js';
-import { type CallOptions, listOf, MOST_TAGS, parseCallOptions, tooManyTags, WRITE_OPTIONS } from './call-options.js';
+import { type CallOptions, listOf, parseCallOptions, tooManyTags, WRITE_OPTIONS } from './call-options.js';
 import { type Copy, expirationIn, unshare, valueIn } from './copy.js';
 import { orMiss } from './core-cache.js';
 import { decoderOf } from './format.js';
 import { HashContent, HashFormat, HashState, METADATA_FIELD, recordOf } from './hash-format.js';
 import { writeLife, writeTags } from './header.js';
 import { LoadingCache } from './loading-cache.js';
-import { chunksOf } from './redis-tier.js';
+import { chunksOf } from './chunks.js';
 import type { Blueprint } from './tiers.js';
 import { type Change, entryOf } from './writer.js';
 

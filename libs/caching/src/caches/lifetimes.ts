@@ -4,7 +4,7 @@ import { type CallOptions, parseTtl } from './call-options.js';
 import type { Life } from './copy.js';
 
 /** The lifetime of one write. A `ttl` of zero or less means that the expiration has passed. */
-export interface Lifetime {
+interface Lifetime {
   /** With jitter. */
   readonly ttl: number;
   readonly life: Life;

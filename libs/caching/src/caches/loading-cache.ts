@@ -7,7 +7,8 @@ import { checkFunction, CoreCache } from './core-cache.js';
 import { type Outcome, Unstorable } from './filler.js';
 import type { Format } from './format.js';
 import { Loads } from './loads.js';
-import { LoaderRunner, SingleSource } from './sources.js';
+import { LoaderRunner } from './loader-runner.js';
+import { SingleSource, type Source } from './sources.js';
 import type { Blueprint } from './tiers.js';
 
 /** What value and hash caches have beyond sets: loaders and tags. */
@@ -28,18 +29,24 @@ export abstract class LoadingCache<Content> extends CoreCache<Content> {
   }
 
   /** `getOrAdd`, when it is not the usual L1 hit. */
-  protected async readOrLoad(
-    key: CacheKey,
-    loader: (context: LoadContext) => unknown,
-    options: unknown,
-  ): Promise<unknown> {
-    const id = encodeKey(key);
-    checkFunction(loader, 'The loader');
-    const source = new SingleSource(this.runner, key, loader, parseCallOptions(options, WRITE_OPTIONS, true));
-    const began = this.tiers.policy.rehydrate && this.tiers.time.now();
-    const outcome = await this.loads.getOrAdd(id, source);
-    if (began !== undefined) this.loads.rehydrator.consider([outcome], source, began);
-    return valueOf(outcome);
+  protected readOrLoad(key: CacheKey, loader: (context: LoadContext) => unknown, options: unknown): Promise<unknown> {
+    // Not `async`, which would cost a Redis hit about 5%.
+    try {
+      const id = encodeKey(key);
+      checkFunction(loader, 'The loader');
+      const source = new SingleSource(this.runner, key, loader, parseCallOptions(options, WRITE_OPTIONS, true));
+      const outcome = this.loads.getOrAdd(id, source);
+      return (this.tiers.policy.rehydrate ? this.rehydrating(outcome, source) : outcome).then(valueOf);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  private async rehydrating(pending: Promise<Outcome<Content>>, source: Source): Promise<Outcome<Content>> {
+    const began = this.tiers.time.now();
+    const outcome = await pending;
+    this.loads.rehydrator.consider([outcome], source, began);
+    return outcome;
   }
 
   /** A value that cannot be stored has still superseded the old one, so the key is removed before the call rejects. */

@@ -2,9 +2,10 @@ import { Unconfirmed } from '../redis/failures.js';
 import type { Claim } from './claims.js';
 import { Copy } from './copy.js';
 import { Filler, type Outcome, Unstorable } from './filler.js';
-import { Flight, OVERDUE, waitForLoad } from './flight.js';
+import { Flight, OVERDUE } from './flight.js';
+import { waitForLoad } from './lock-wait.js';
 import type { Reader } from './reader.js';
-import type { LeaseReason, Lock } from './redis-reads.js';
+import type { LeaseReason, Lock, Reading } from './redis-reads.js';
 import { Rehydrator } from './rehydrator.js';
 import type { Source } from './sources.js';
 import type { Tiers } from './tiers.js';
@@ -85,48 +86,72 @@ export class Loads<Content> {
     return Promise.race([next, flight.outcome.then((late) => (late instanceof Unstorable ? next : late))]);
   }
 
-  private async lead(claim: Claim, source: Source, deadline: number): Promise<Outcome<Content>> {
-    const { id } = claim;
-    const { local, redis, redisReads, format, policy, monitor } = this.tiers;
-    const { tags } = source.options;
+  /** Reads Redis, and asks for the lease in the same call. Each way on from here closes the claim. */
+  private lead(
+    claim: Claim,
+    source: Source,
+    deadline: number,
+    reason: LeaseReason = 'miss',
+  ): Promise<Outcome<Content>> {
+    const { redis, redisReads, format, policy, monitor } = this.tiers;
+    if (!redis || !redisReads) return this.load(claim, source, undefined);
     const mode = policy.lock.distributed && claim.began < deadline ? 'wait' : 'share';
-    let lease: string | undefined;
-    let replaces = false;
-    try {
-      for (let reason: LeaseReason = 'miss'; redis && redisReads; reason = 'replace') {
-        const asked = redisReads.lease(redis.feedOf(id).partition, id, reason, mode, tags);
-        const reading = await (source.single ? monitor.trace('redis', 'read', 1, () => asked) : asked);
-        if (reading instanceof Unconfirmed) break;
-        ({ lease, occupied: replaces } = reading);
-        const copy = this.reader.adopt(claim, reading);
-        const usable = copy !== undefined && format.isWhole(copy.content) && this.reader.open(copy);
-        if (usable === true || (await usable)) {
-          if (lease !== undefined) this.filler.release({ claim, lease });
-          source.pass(id);
-          monitor.redisHit(id);
-          return copy;
-        }
-        if (reading.lock) return await this.waitBehind(reading.lock, claim, source, deadline);
-        // With no lease, Redis had an entry that is of no use here, and is asked again for the right to replace it.
-        if (lease !== undefined || reason === 'replace') break;
-      }
-      monitor.miss(id);
-      return await this.filler.load({ claim, tags, lease, replaces }, source);
-    } finally {
-      local.claims.close(claim);
-    }
+    let asked = redisReads.lease(redis.feedOf(claim.id).partition, claim.id, reason, mode, source.options.tags);
+    if (source.single) asked = monitor.traceRedis('read', asked);
+    return asked.then((reading) => {
+      if (reading instanceof Unconfirmed) return this.load(claim, source, undefined);
+      const copy = this.reader.adopt(claim, reading);
+      const usable = copy !== undefined && format.isWhole(copy.content) && this.reader.open(copy);
+      if (usable === true) return this.useRedis(copy, claim, source, reading);
+      if (usable === false) return this.onMiss(claim, source, deadline, reason, reading);
+      return usable.then((passed) =>
+        passed ? this.useRedis(copy, claim, source, reading) : this.onMiss(claim, source, deadline, reason, reading),
+      );
+    });
+  }
+
+  private useRedis(
+    copy: Outcome<Content>,
+    claim: Claim,
+    source: Source,
+    { lease }: Reading<Content>,
+  ): Outcome<Content> {
+    if (lease !== undefined) this.filler.release({ claim, lease });
+    this.tiers.local.claims.close(claim);
+    source.pass(claim.id);
+    this.tiers.monitor.redisHit(claim.id);
+    return copy;
+  }
+
+  private onMiss(
+    claim: Claim,
+    source: Source,
+    deadline: number,
+    reason: LeaseReason,
+    reading: Reading<Content>,
+  ): Promise<Outcome<Content>> {
+    if (reading.lock) return this.waitBehind(reading.lock, claim, source, deadline);
+    // Redis has an entry that is of no use here, and is asked again for the right to replace it.
+    if (reading.lease === undefined && reason === 'miss') return this.lead(claim, source, deadline, 'replace');
+    return this.load(claim, source, reading);
+  }
+
+  private load(claim: Claim, source: Source, reading: Reading<Content> | undefined): Promise<Outcome<Content>> {
+    this.tiers.monitor.miss(claim.id);
+    const permit = { claim, tags: source.options.tags, lease: reading?.lease, replaces: reading?.occupied ?? false };
+    return this.filler.load(permit, source);
   }
 
   private async waitBehind(lock: Lock, claim: Claim, source: Source, deadline: number): Promise<Outcome<Content>> {
-    const { time, monitor } = this.tiers;
+    const { time, monitor, local } = this.tiers;
     source.pass(claim.id);
     const ended = await waitForLoad(claim, lock, time, deadline - time.now());
+    local.claims.close(claim);
     // A batch whose loader has run takes the other's word that there is nothing, and does not call it a second time.
     if (ended?.foundNothing && source.called) {
       monitor.miss(claim.id);
       return undefined;
     }
-    claim.flight = undefined;
     // Once the load has ended without a value, all who waited go on together, and do not queue behind one of them.
     return this.obtain(claim.id, source, ended ? -Infinity : deadline);
   }

@@ -56,6 +56,11 @@ export class Monitor {
     this.reporter.logger[level](`Cache "${this.cache}": ${message}`);
   }
 
+  /** For a call of one key that is already on its way. */
+  traceRedis<T>(operation: string, call: Promise<T>): Promise<T> {
+    return this.reporter.tracer ? this.trace('redis', operation, 1, () => call) : call;
+  }
+
   trace<T>(type: TracedOperation['type'], operation: string, keys: number, run: () => Promise<T>): Promise<T> {
     const { tracer } = this.reporter;
     return tracer ? tracer({ type, cache: this.cache, operation, keys }, run) : run();

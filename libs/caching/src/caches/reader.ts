@@ -63,7 +63,7 @@ export class Reader<Content> {
       return pick(copy);
     }
     const reading = redis && enabled ? this.share(id, now, wanted) : undefined;
-    const found = reading && (await (traced ? this.monitor.trace('redis', 'read', 1, () => reading) : reading));
+    const found = reading && (await (traced ? this.monitor.traceRedis('read', reading) : reading));
     if (found === undefined || found instanceof Unconfirmed) {
       this.monitor.miss(id);
       return found;

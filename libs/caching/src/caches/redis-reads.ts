@@ -3,24 +3,21 @@ import { Unconfirmed } from '../redis/failures.js';
 import type { Argument } from '../redis/link.js';
 import type { Partition } from '../redis/partition.js';
 import { SEPARATOR } from '../redis/scripts/assembly.js';
-import { FENCE_LIFETIME } from '../redis/scripts/leases.lua.js';
-import type { Operation } from '../redis/scripts/operations.js';
+import { LEASE_BEYOND_LOCK } from '../redis/scripts/leases.lua.js';
+import { type Operation, ReadStatus, Shape } from '../redis/scripts/operations.js';
+import { MOST_ITEMS } from './chunks.js';
 import { type Entry, NO_TAGS } from './copy.js';
 import { type Header, readHeader, readLife, writeTags } from './header.js';
-import { DISTRUSTED, MOST_ITEMS, type RedisTier } from './redis-tier.js';
+import type { RedisTier } from './redis-tier.js';
 
-// As the scripts reply.
-const MISSING = -2;
-const LATER = -3;
-const LEASED = -4;
-const DETAILED = -5;
-const UNBOUNDED = -1;
-const PART = 1;
-const LARGE = 2;
+const { MISSING, LATER, LEASED, DETAILED, UNBOUNDED } = ReadStatus;
+const { PART, LARGE } = Shape;
+
 type CollectionReply = [shape: number, header: string, count: number, items: string[]];
 
 type Details = [pttl: number, entry: unknown, lease: string | [holder: string, timeLeft: number], failures: number];
 
+const DISTRUSTED: Unconfirmed = new Unconfirmed('an invalidation of this key has not been delivered yet');
 const NO_ITEMS: readonly string[] = [];
 const SET_HEADER: Header = { grace: 0, tags: NO_TAGS, version: '', life: '', payload: '' };
 
@@ -47,7 +44,7 @@ export interface Reading<Content> {
 /** `miss` takes a lease only when there is no entry. The others take one in any case. */
 export type LeaseReason = 'miss' | 'replace' | 'rehydrate';
 /** What to do when the key is locked: ask to be woken, load as well, or leave it. */
-export type LeaseMode = 'wait' | 'share' | 'skip';
+type LeaseMode = 'wait' | 'share' | 'skip';
 
 /** Reads one cache's entries from Redis, with or without a lease. */
 export class RedisReads<Content> {
@@ -79,11 +76,11 @@ export class RedisReads<Content> {
     return this.ask(partition, this.tier.operations.lease, scope, [id], undefined, tags.length);
   }
 
-  /** The terms of a lease follow the scope, so a run of calls states them once. */
+  /** The request for a lease follows the scope, so a run of calls states it once. */
   private scopeOf(reason: LeaseReason, mode: LeaseMode, tags: readonly string[]): string {
     const { lock, rehydrate } = this.policy;
-    const terms = [reason, mode, lock.expiry + FENCE_LIFETIME, rehydrate?.maxCooldown ?? 0, writeTags(tags)];
-    return [this.tier.scope, ...terms].join(SEPARATOR);
+    const request = [reason, mode, lock.expiry + LEASE_BEYOND_LOCK, rehydrate?.maxCooldown ?? 0, writeTags(tags)];
+    return [this.tier.scope, ...request].join(SEPARATOR);
   }
 
   private ask(

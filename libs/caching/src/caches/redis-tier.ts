@@ -1,7 +1,6 @@
 import { filter, firstValueFrom } from 'rxjs';
 import type { ResolvedPolicy } from '../options/settings.js';
 import type { Reply } from '../redis/batch.js';
-import { Unconfirmed } from '../redis/failures.js';
 import { escapeName } from '../redis/key-layout.js';
 import type { Argument } from '../redis/link.js';
 import type { Network } from '../redis/network.js';
@@ -15,17 +14,15 @@ import {
 } from '../redis/scripts/operations.js';
 import { roleOf, scopeOf } from '../redis/scripts/scope.js';
 import type { Feed } from '../topics/feed.js';
-import { type CacheListener, Record } from '../topics/records.js';
+import { type CacheListener, RecordType } from '../topics/records.js';
 import type { TopicStream } from '../topics/topic-stream.js';
 import { Backlog } from './backlog.js';
 import type { CacheKind } from './cache.interface.js';
+import { chunksOf } from './chunks.js';
 import type { Entry, Life } from './copy.js';
 import type { Format } from './format.js';
 import { writeHeader } from './header.js';
 import { Sweeper } from './sweeper.js';
-
-/** Fields, values or members in one call. It keeps a script short, and below the limit of Lua's `unpack`. */
-export const MOST_ITEMS: number = 1000;
 
 export interface Identity {
   readonly name: string;
@@ -68,7 +65,7 @@ export class RedisTier<Content> {
     const pattern = layout.patternOf(topic.name, this.infix);
     this.sweeper = new Sweeper({ partitions: this.partitions, scope: this.scope, infix: this.infix, pattern });
     for (const partition of this.partitions) {
-      partition.state$.pipe(filter((state) => state === 'up')).subscribe(() => void this.backlog.deliver(partition));
+      partition.state$.pipe(filter((state) => state === 'up')).subscribe(() => this.backlog.deliver(partition));
     }
   }
 
@@ -86,7 +83,7 @@ export class RedisTier<Content> {
 
   /** Sends a change of one key, behind any invalidations that its partition is owed. */
   change(partition: Partition, operation: Operation, args: readonly Argument[], tags: number = 0): Promise<Reply> {
-    if (this.backlog.size > 0) void this.backlog.deliver(partition);
+    if (this.backlog.size > 0) this.backlog.deliver(partition);
     return partition.call(operation, this.scope, args, tags);
   }
 
@@ -114,8 +111,8 @@ export class RedisTier<Content> {
     const { scope } = this;
     const subject = [record.slice(1)];
     if (this.identity.kind === 'set') return partition.call(Operations.announce, scope, [record]);
-    if (record.startsWith(Record.key)) return partition.call(Operations.drop, scope, subject);
-    const isClear = record === Record.clear;
+    if (record.startsWith(RecordType.key)) return partition.call(Operations.drop, scope, subject);
+    const isClear = record === RecordType.clear;
     const reply = await partition.call(
       isClear ? Operations.clear : Operations.invalidateTag,
       scope,
@@ -127,6 +124,8 @@ export class RedisTier<Content> {
 
   /** Takes up whatever sweeping has been left unfinished. */
   resumeSweeps(): void {
+    // The mark is that of an earlier cache of this name, and a sweep would find no set standing.
+    if (this.identity.kind === 'set') return;
     void this.sweeper.sweep();
     for (const partition of this.partitions) void this.sweeper.emptyTrash(partition);
   }
@@ -138,12 +137,4 @@ export class RedisTier<Content> {
     await new Promise(setImmediate);
     await this.backlog.finish(({ state$ }) => firstValueFrom(state$.pipe(filter((state) => state === 'up'))));
   }
-}
-
-export const DISTRUSTED: Unconfirmed = new Unconfirmed('an invalidation of this key has not been delivered yet');
-
-export function chunksOf<T>(items: readonly T[]): T[][] {
-  return Array.from({ length: Math.ceil(items.length / MOST_ITEMS) }, (_, index) =>
-    items.slice(index * MOST_ITEMS, (index + 1) * MOST_ITEMS),
-  );
 }

@@ -1,9 +1,9 @@
 import type { ResolvedRehydrate } from '../options/settings.js';
 import { Unconfirmed } from '../redis/failures.js';
-import { MOST_TAGS } from './call-options.js';
+import { MOST_TAGS } from '../values/keys.js';
 import type { Claim } from './claims.js';
 import { Copy, type Rehydration } from './copy.js';
-import type { Filler, Outcome, Permit } from './filler.js';
+import { type Filler, type Outcome, type Permit, Unstorable } from './filler.js';
 import { Flight } from './flight.js';
 import type { Reader } from './reader.js';
 import type { Source } from './sources.js';
@@ -54,8 +54,12 @@ export class Rehydrator<Content> {
       pause = Math.min(settings.baseCooldown * 2 ** rehydration.failures++, settings.maxCooldown);
       const cooldown = [rehydration.failures, pause + settings.maxCooldown];
       const outcome = this.filler.load({ ...permit, cooldown }, source);
-      // With Redis, a caller that misses meanwhile waits behind the lease.
-      if (!redis) claim.flight = new Flight(outcome, claim.began + policy.lock.wait);
+      // With Redis, a caller that misses meanwhile waits behind the lease. Here it joins, and loads for itself on failure.
+      if (!redis)
+        claim.flight = new Flight(
+          outcome.catch(() => new Unstorable(undefined)),
+          claim.began + policy.lock.wait,
+        );
       await outcome;
     } catch {
       // Reported as a failed load. The entry stays until it expires.

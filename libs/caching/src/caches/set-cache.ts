@@ -10,7 +10,7 @@ import { LIFETIME_OPTIONS, listOf, parseCallOptions } from './call-options.js';
 import { type Copy, expirationIn, NO_TAGS, valueIn } from './copy.js';
 import { CoreCache } from './core-cache.js';
 import { decoderOf } from './format.js';
-import { chunksOf, MOST_ITEMS } from './redis-tier.js';
+import { chunksOf, MOST_ITEMS } from './chunks.js';
 import { SetContent, SetFormat } from './set-format.js';
 import type { Blueprint } from './tiers.js';
 import { type Change, entryOf } from './writer.js';
@@ -103,10 +103,14 @@ export class CoreSetCache<T> extends CoreCache<SetContent> implements SetCache<T
 
   /** Removes the keys one by one. A stamp would be quicker, but its eviction would empty every set. */
   override async clear(): Promise<boolean> {
-    const { redis } = this.tiers;
+    const { redis, local } = this.tiers;
     // This also waits for the calls that were made before, which a scan would overtake.
     const announced = await super.clear();
-    return announced && (!redis || this.traced('clear', 0, () => redis.sweeper.visit(Operations.drop)));
+    if (!redis || !announced) return announced;
+    const removed = await this.traced('clear', 0, () => redis.sweeper.visit(Operations.drop));
+    // A read during the scan may have put a set back into L1, and a process does not hear its own announcements.
+    local.clear();
+    return removed;
   }
 
   protected findExpiration(id: string): Promise<number | undefined> {

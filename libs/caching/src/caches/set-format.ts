@@ -7,6 +7,8 @@ export class SetContent {
   bytes: number = 0;
   /** How many more members Redis has, when only a part was read. */
   unread: number = 0;
+  private oldest: Iterator<string> | undefined;
+  private deletedSincePop: number = 0;
 
   get count(): number {
     return this.texts.size + this.unread;
@@ -22,6 +24,8 @@ export class SetContent {
   delete(text: string): boolean {
     if (!this.texts.delete(text)) return false;
     this.bytes -= Buffer.byteLength(text);
+    // An iterator that stands still keeps every table that the set has outgrown.
+    if (++this.deletedSincePop > this.texts.size) this.oldest = undefined;
     return true;
   }
 
@@ -30,13 +34,12 @@ export class SetContent {
     const popped: string[] = [];
     while (popped.length < count && this.texts.size > 0) {
       const text = (this.oldest ??= this.texts.values()).next().value as string;
+      this.deletedSincePop = 0;
       this.delete(text);
       popped.push(text);
     }
     return popped;
   }
-
-  private oldest: Iterator<string> | undefined;
 }
 
 export class SetFormat implements Format<SetContent> {

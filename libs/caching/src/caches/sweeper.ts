@@ -1,11 +1,12 @@
 import { Unconfirmed } from '../redis/failures.js';
 import type { Partition } from '../redis/partition.js';
+import { SWEEP_LOCK } from '../redis/scripts/invalidation.lua.js';
 import { type Operation, Operations } from '../redis/scripts/operations.js';
 
 const KEYS_PER_SCAN = 1000;
 
 /** Where a cache's entries are. */
-export interface Territory {
+interface Territory {
   readonly partitions: readonly Partition[];
   readonly scope: string;
   /** What stands between a partition's base and a key. */
@@ -18,6 +19,7 @@ export class Sweeper {
   private readonly emptying: Set<Partition> = new Set<Partition>();
   private sweeping: boolean = false;
   private sweepAgain: boolean = false;
+  private recheck: NodeJS.Timeout | undefined;
 
   constructor(private readonly territory: Territory) {}
 
@@ -41,7 +43,11 @@ export class Sweeper {
   }
 
   /** Applies an operation to each entry's key. Returns whether it reached them all. */
-  async visit(operation: Operation, partitions: readonly Partition[] = this.territory.partitions): Promise<boolean> {
+  async visit(
+    operation: Operation,
+    partitions: readonly Partition[] = this.territory.partitions,
+    onProgress?: (partition: Partition) => void,
+  ): Promise<boolean> {
     const wereUp = await Promise.all(partitions.map((partition) => partition.settled()));
     const homes = partitions.map(({ server }) => server);
     const complete = await Promise.all(
@@ -49,6 +55,7 @@ export class Sweeper {
         this.visitServer(
           operation,
           partitions.filter((_, index) => homes[index] === server),
+          onProgress,
         ),
       ),
     );
@@ -57,19 +64,30 @@ export class Sweeper {
 
   private async sweepMarked(): Promise<void> {
     const { partitions, scope } = this.territory;
-    const marks = new Map<Partition, string>();
-    await Promise.all(
-      partitions.map(async (partition) => {
-        const reply = await partition.call(Operations.sweepMark, scope, []);
-        if (Array.isArray(reply) && reply.length > 0) marks.set(partition, reply[0] as string);
+    const replies = await Promise.all(partitions.map((partition) => partition.call(Operations.beginSweep, scope, [])));
+    const marks = new Map(
+      partitions.flatMap((partition, index) => {
+        const reply = replies[index];
+        return Array.isArray(reply) ? [[partition, reply[0] as string] as const] : [];
       }),
     );
-    if (!(await this.visit(Operations.sweep, [...marks.keys()]))) return;
-    await Promise.all([...marks].map(([partition, mark]) => partition.call(Operations.sweepMark, scope, [mark])));
+    const report = (partition: Partition, complete: boolean): void =>
+      void partition.call(Operations.reportSweep, scope, [marks.get(partition) as string, Number(complete)]);
+    const complete = await this.visit(Operations.sweep, [...marks.keys()], (partition) => report(partition, false));
+    if (complete) for (const partition of marks.keys()) report(partition, true);
+    // The process that is sweeping may die before it is done.
+    if (replies.includes(1)) {
+      clearTimeout(this.recheck);
+      this.recheck = setTimeout(() => void this.sweep(), SWEEP_LOCK).unref();
+    }
   }
 
   /** `SCAN` covers a whole server, so one pass serves all the partitions that it has. */
-  private async visitServer(operation: Operation, partitions: readonly Partition[]): Promise<boolean> {
+  private async visitServer(
+    operation: Operation,
+    partitions: readonly Partition[],
+    onProgress: ((partition: Partition) => void) | undefined,
+  ): Promise<boolean> {
     const { scope, infix, pattern } = this.territory;
     const [scanner] = partitions as [Partition];
     let cursor = '0';
@@ -82,6 +100,7 @@ export class Sweeper {
         return partition?.call(operation, scope, [key.slice(partition.keys.base.length + infix.length)]) ?? [];
       });
       if ((await Promise.all(calls)).some((reply) => reply instanceof Unconfirmed)) return false;
+      if (onProgress) partitions.forEach(onProgress);
       cursor = next;
     } while (cursor !== '0');
     return true;

@@ -16,13 +16,13 @@ import { allConfirmed, checkFunction, orMiss } from './core-cache.js';
 import type { Outcome } from './filler.js';
 import { decoderOf } from './format.js';
 import { LoadingCache, valueOf } from './loading-cache.js';
-import { type BatchCall, BatchSource } from './sources.js';
+import { type BatchCall, BatchSource } from './batch-source.js';
 import type { Blueprint } from './tiers.js';
 import { ValueFormat } from './value-format.js';
 
 const BATCH_OPTIONS = [...WRITE_OPTIONS, 'key'];
 
-export class ValueCache<T> extends LoadingCache<string> implements Cache<T> {
+export class CoreValueCache<T> extends LoadingCache<string> implements Cache<T> {
   readonly kind = 'value' as const;
 
   constructor(blueprint: Blueprint, codec: ValueCodec) {

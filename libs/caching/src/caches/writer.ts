@@ -2,7 +2,7 @@ import type { Reply } from '../redis/batch.js';
 import { Unconfirmed } from '../redis/failures.js';
 import type { Argument } from '../redis/link.js';
 import { type Operation, Operations } from '../redis/scripts/operations.js';
-import { Record } from '../topics/records.js';
+import { RecordType } from '../topics/records.js';
 import type { CallOptions } from './call-options.js';
 import type { Copy, Entry } from './copy.js';
 import { writeLife } from './header.js';
@@ -89,11 +89,11 @@ export class Writer<Content> {
   }
 
   invalidateTag(tag: string): Promise<boolean> {
-    return this.broadcast(Record.tag + tag, () => this.tiers.local.invalidateTag(tag));
+    return this.broadcast(RecordType.tag + tag, () => this.tiers.local.invalidateTag(tag));
   }
 
   clear(): Promise<boolean> {
-    return this.broadcast(Record.clear, () => this.tiers.local.clear());
+    return this.broadcast(RecordType.clear, () => this.tiers.local.clear());
   }
 
   private async broadcast(record: string, applyLocally: () => void): Promise<boolean> {
@@ -112,7 +112,7 @@ export class Writer<Content> {
 
   private owe(redis: RedisTier<Content>, id: string): false {
     this.tiers.local.invalidate(id);
-    redis.backlog.add(redis.feedOf(id).partition, Record.key + id);
+    redis.backlog.add(redis.feedOf(id).partition, RecordType.key + id);
     return false;
   }
 

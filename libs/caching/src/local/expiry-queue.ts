@@ -6,9 +6,13 @@ const SLICE = 2048;
 /** Deadlines closer together than this share a timer. Readers judge deadlines themselves, so only memory waits. */
 const MIN_SWEEP_INTERVAL = 100;
 
-/** A binary heap of entries by `keepUntil`, with one timer for the earliest, and none while it is empty. */
+const CHILDREN = 4;
+
+/** A heap of entries by `keepUntil`, with one timer for the earliest, and none while it is empty. */
 export class ExpiryQueue<E extends LocalEntry> {
   private heap: E[] = [];
+  /** The same deadlines, side by side, so that sifting does not have to visit each entry that it compares. */
+  private deadlines: number[] = [];
   private timer: Timer | undefined = undefined;
   private timerDue: number = Infinity;
   private closed: boolean = false;
@@ -21,7 +25,7 @@ export class ExpiryQueue<E extends LocalEntry> {
 
   add(entry: E): void {
     if (entry.keepUntil === Infinity) return;
-    this.place(entry, this.heap.length);
+    this.place(entry, entry.keepUntil, this.heap.length);
     if (entry.keepUntil < this.timerDue - MIN_SWEEP_INTERVAL) this.wakeAt(entry.keepUntil, this.time.now());
   }
 
@@ -29,7 +33,8 @@ export class ExpiryQueue<E extends LocalEntry> {
   remove(entry: E): void {
     if (entry.expiryIndex < 0) return;
     const last = this.heap.pop()!;
-    if (last !== entry) this.place(last, entry.expiryIndex);
+    const deadline = this.deadlines.pop()!;
+    if (last !== entry) this.place(last, deadline, entry.expiryIndex);
     entry.expiryIndex = -1;
   }
 
@@ -39,6 +44,7 @@ export class ExpiryQueue<E extends LocalEntry> {
 
   clear(): void {
     this.heap = [];
+    this.deadlines = [];
     this.cancelTimer();
   }
 
@@ -71,28 +77,29 @@ export class ExpiryQueue<E extends LocalEntry> {
   }
 
   /** Fills the hole at `index` with `entry`, moving it up or down as far as the order needs. */
-  private place(entry: E, index: number): void {
-    const { heap } = this;
-    const { keepUntil } = entry;
+  private place(entry: E, deadline: number, index: number): void {
+    const { heap, deadlines } = this;
     while (index > 0) {
-      const parent = heap[(index - 1) >> 1]!;
-      if (parent.keepUntil <= keepUntil) break;
-      index = this.move(parent, index);
+      const parent = Math.floor((index - 1) / CHILDREN);
+      if (deadlines[parent]! <= deadline) break;
+      this.put(heap[parent]!, deadlines[parent]!, index);
+      index = parent;
     }
-    for (let left = 2 * index + 1; left < heap.length; left = 2 * index + 1) {
-      let child = heap[left]!;
-      if (left + 1 < heap.length && heap[left + 1]!.keepUntil < child.keepUntil) child = heap[left + 1]!;
-      if (child.keepUntil >= keepUntil) break;
-      index = this.move(child, index);
+    for (let first = CHILDREN * index + 1; first < heap.length; first = CHILDREN * index + 1) {
+      let earliest = first;
+      for (let child = Math.min(first + CHILDREN, heap.length) - 1; child > first; child--) {
+        if (deadlines[child]! < deadlines[earliest]!) earliest = child;
+      }
+      if (deadlines[earliest]! >= deadline) break;
+      this.put(heap[earliest]!, deadlines[earliest]!, index);
+      index = earliest;
     }
-    this.move(entry, index);
+    this.put(entry, deadline, index);
   }
 
-  /** Returns the index that the entry left. */
-  private move(entry: E, index: number): number {
-    const left = entry.expiryIndex;
+  private put(entry: E, deadline: number, index: number): void {
     this.heap[index] = entry;
+    this.deadlines[index] = deadline;
     entry.expiryIndex = index;
-    return left;
   }
 }

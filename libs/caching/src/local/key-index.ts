@@ -38,12 +38,6 @@ export class KeyIndex<E extends { readonly key: string }> {
     if (this.vacated.add(key).size > MAX_VACATED_KEYS) this.releaseVacated();
   }
 
-  *values(): Iterable<E> {
-    for (const slots of [this.first, ...(this.overflow ?? [])]) {
-      for (const entry of slots.values()) if (entry) yield entry;
-    }
-  }
-
   private overflowFor(key: string): Slots<E> | undefined {
     return this.overflow?.[hashKey(key) & (OVERFLOW_MAPS - 1)];
   }

@@ -92,11 +92,6 @@ export class LocalStore<E extends LocalEntry> {
     this.bytesHeld = 0;
   }
 
-  /** Entries may be deleted along the way. */
-  entries(): Iterable<E> {
-    return this.index.values();
-  }
-
   /** Empties the store and stops its timer for good. */
   close(): void {
     this.expiry.close();

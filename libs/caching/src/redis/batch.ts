@@ -32,6 +32,10 @@ export class Batch {
     this.capacityLeft = capacity;
   }
 
+  get calls(): number {
+    return this.handlers.length;
+  }
+
   get full(): boolean {
     return this.capacityLeft <= 0 || this.args.length >= MOST_ARGUMENTS || this.bytes >= MOST_BYTES;
   }

@@ -1,8 +1,9 @@
 import { randomInt } from 'node:crypto';
 import type { RedisOptions } from 'ioredis';
 import { EMPTY, type Observable } from 'rxjs';
+import type { Dialer } from './dialer.js';
 import { Inquiry } from './inquiry.js';
-import type { Address, Dialer, Link } from './link.js';
+import type { Address, Link } from './link.js';
 import { nameOf, type Topology, translate } from './topology.js';
 
 type NodeReply = [host: string | null, port: number];

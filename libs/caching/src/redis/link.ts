@@ -1,6 +1,6 @@
-import { Redis, type RedisOptions } from 'ioredis';
+import { Command, Redis, type RedisOptions } from 'ioredis';
 import { ReplaySubject, Subject } from 'rxjs';
-import { CLOSED, describeFailure } from './failures.js';
+import { describeFailure } from './failures.js';
 import { Watchdog } from './watchdog.js';
 
 export interface Address {
@@ -8,7 +8,7 @@ export interface Address {
   readonly port: number;
 }
 
-export interface Message {
+interface Message {
   readonly channel: string;
   readonly text: string;
 }
@@ -79,7 +79,10 @@ export class Link {
       this.watchdog.start();
     }
     this.largestRequest = Math.max(this.largestRequest, bytes);
-    return this.redis.call(command, args);
+    // `call` would flatten the arguments twice, which is a twentieth of the time of a batch.
+    const request = new Command(command, [], { replyEncoding: 'utf8' });
+    request.args = args.map(String);
+    return this.redis.sendCommand(request) as Promise<unknown>;
   }
 
   close(cause: Error): void {
@@ -110,26 +113,5 @@ export class Link {
     this.watchdog.stop();
     this.connecting = false;
     return this;
-  }
-}
-
-/** Opens links, and closes them all at shutdown. */
-export class Dialer {
-  private readonly links: Set<Link> = new Set<Link>();
-  private closed: boolean = false;
-
-  constructor(private readonly timeout: number) {}
-
-  async dial(options: RedisOptions): Promise<Link> {
-    if (this.closed) throw new Error(CLOSED);
-    const link = new Link(options, this.timeout);
-    this.links.add(link);
-    link.closed$.subscribe(() => this.links.delete(link));
-    return link.ready;
-  }
-
-  close(): void {
-    this.closed = true;
-    for (const link of this.links) link.close(new Error(CLOSED));
   }
 }

@@ -5,7 +5,7 @@ import type { Reporter } from '../reporting/reporter.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import { ClusterTopology } from './cluster-topology.js';
 import { KeyLayout } from './key-layout.js';
-import { Dialer } from './link.js';
+import { Dialer } from './dialer.js';
 import { Outages } from './outages.js';
 import { SentinelTopology } from './sentinel-topology.js';
 import { Server } from './server.js';

@@ -13,7 +13,7 @@ import type { Server } from './server.js';
 import { Watchdog } from './watchdog.js';
 
 /** Calls wait while `joining`, are sent while `up`, and fail at once while `down`. */
-export type PartitionState = 'joining' | 'up' | 'down';
+type PartitionState = 'joining' | 'up' | 'down';
 
 /**
  * One slot's share of a topic: its entries, leases, tags and stream.
@@ -34,7 +34,7 @@ export class Partition {
   private readonly pipeline: Pipeline;
   private readonly joinDeadline: Watchdog;
   private readonly drained$: Subject<void> = new Subject<void>();
-  private readonly lifetime: AbortController = new AbortController();
+  private readonly shutdown: AbortController = new AbortController();
   private readonly topologyChanges: Subscription;
   private state: PartitionState = 'joining';
   private link: Link | undefined;
@@ -109,7 +109,7 @@ export class Partition {
 
   /** Holds new calls back until the partition has been joined anew. */
   rejoin(): void {
-    if (this.lifetime.signal.aborted) return;
+    if (this.shutdown.signal.aborted) return;
     if (!this.joinRunning && this.state !== 'down') {
       this.failure = new Unconfirmed(`no reply within ${this.network.timeout} ms`);
       this.joinDeadline.start();
@@ -118,7 +118,7 @@ export class Partition {
     if (this.joinRunning) return;
     this.joinRunning = true;
     retryUntilDone()
-      .execute(() => this.tryJoin(), this.lifetime.signal)
+      .execute(() => this.tryJoin(), this.shutdown.signal)
       .catch(() => undefined);
   }
 
@@ -130,7 +130,7 @@ export class Partition {
   }
 
   close(): void {
-    this.lifetime.abort();
+    this.shutdown.abort();
     this.topologyChanges.unsubscribe();
     this.goDown(CLOSED);
   }
@@ -184,7 +184,7 @@ export class Partition {
   }
 
   private async tryJoin(): Promise<void> {
-    if (this.lifetime.signal.aborted) return;
+    if (this.shutdown.signal.aborted) return;
     let link: Link | undefined;
     try {
       while (this.pipeline.isSending) await firstValueFrom(this.drained$);
@@ -206,7 +206,7 @@ export class Partition {
       throw error;
     }
     if (this.joinAgain) return this.tryJoin();
-    if (!this.lifetime.signal.aborted) this.goUp(link);
+    if (!this.shutdown.signal.aborted) this.goUp(link);
   }
 
   private moveTo(server: Server): void {
@@ -234,8 +234,8 @@ export class Partition {
     this.releaseLink();
     this.joinDeadline.stop();
     if (this.pipeline.abandon(this.failure)) this.membership.revokeFence();
-    if (!this.lifetime.signal.aborted) this.network.outages.report((this.outageAt ??= this.serverName), this, cause);
     this.enter('down');
+    if (!this.shutdown.signal.aborted) this.network.outages.report((this.outageAt ??= this.serverName), this, cause);
     this.drained$.next();
   }
 

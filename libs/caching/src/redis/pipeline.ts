@@ -10,13 +10,13 @@ const EARLY_BATCHES = 2;
 const EARLY_CAPACITY = 32;
 const FULL_CAPACITY = 256;
 /** What may be left over from earlier ticks before new calls are turned away. */
-const MOST_WAITING_BATCHES = 4096;
+const MOST_WAITING_CALLS = 2 ** 21;
 const MOST_WAITING_BYTES = 512 * 2 ** 20;
 const MOST_REDIRECTIONS = 8;
 
 const OVERLOADED = new Unconfirmed('calls are being made faster than Redis answers them');
 
-export interface PipelineOwner {
+interface PipelineOwner {
   /** Whether batches may be sent now. */
   isUp(): boolean;
   send(batch: Batch): Promise<unknown[]>;
@@ -35,6 +35,8 @@ export class Pipeline {
   private waiting: Batch[] = [];
   private readonly inFlight: Set<Batch> = new Set<Batch>();
   private redirected: Batch[] = [];
+  private waitingCalls: number = 0;
+  private waitingBytes: number = 0;
   private redirections: number = 0;
   private scheduled: boolean = false;
   private overloaded: boolean = false;
@@ -52,7 +54,10 @@ export class Pipeline {
   add(operation: Operation, scope: string, args: readonly Argument[], handler: ReplyHandler, tags: number): void {
     if (this.overloaded) return handler(OVERLOADED);
     const batch = this.openBatch();
+    this.waitingBytes -= batch.bytes;
     batch.add(operation, scope, args, handler, tags);
+    this.waitingBytes += batch.bytes;
+    this.waitingCalls++;
     if (batch.full) this.sendWaiting();
     if (!this.scheduled) {
       this.scheduled = true;
@@ -65,10 +70,9 @@ export class Pipeline {
   readonly flush = (): void => {
     this.scheduled = false;
     this.sendWaiting();
-    const { waiting } = this;
-    this.overloaded =
-      waiting.length > MOST_WAITING_BATCHES ||
-      waiting.reduce((bytes, batch) => bytes + batch.bytes, 0) > MOST_WAITING_BYTES;
+    const overloaded = this.waitingCalls > MOST_WAITING_CALLS || this.waitingBytes > MOST_WAITING_BYTES;
+    if (overloaded && !this.overloaded) this.owner.met('refused', OVERLOADED.cause);
+    this.overloaded = overloaded;
   };
 
   /** Gives up on every call. Returns whether one of them may yet change something in Redis. */
@@ -78,6 +82,7 @@ export class Pipeline {
     this.inFlight.clear();
     this.redirected = [];
     this.waiting = [];
+    this.waitingCalls = this.waitingBytes = 0;
     this.overloaded = false;
     for (const batch of batches) batch.fail(failure);
     return unsettled;
@@ -94,15 +99,21 @@ export class Pipeline {
 
   private sendWaiting(): void {
     if (!this.owner.isUp()) return;
-    if (this.redirected.length > 0) this.waiting.unshift(...this.redirected.splice(0));
+    if (this.redirected.length > 0) for (const batch of this.redirected.splice(0)) this.send(batch);
     while (this.waiting.length > 0 && this.inFlight.size < MOST_IN_FLIGHT) {
       const batch = this.waiting.shift() as Batch;
-      this.inFlight.add(batch);
-      this.owner.send(batch).then(
-        (replies) => this.onReplies(batch, replies),
-        (error: unknown) => this.onError(batch, error),
-      );
+      this.waitingCalls -= batch.calls;
+      this.waitingBytes -= batch.bytes;
+      this.send(batch);
     }
+  }
+
+  private send(batch: Batch): void {
+    this.inFlight.add(batch);
+    this.owner.send(batch).then(
+      (replies) => this.onReplies(batch, replies),
+      (error: unknown) => this.onError(batch, error),
+    );
   }
 
   private onReplies(batch: Batch, replies: unknown[]): void {

@@ -1,7 +1,8 @@
 import type { RedisOptions } from 'ioredis';
 import { filter, map, merge, type Observable, retry, share, Subject, takeUntil, tap } from 'rxjs';
+import type { Dialer } from './dialer.js';
 import { Inquiry } from './inquiry.js';
-import type { Address, Dialer, Link } from './link.js';
+import type { Address, Link } from './link.js';
 import { pause } from './retries.js';
 import { Server, SUBSCRIBED } from './server.js';
 import { nameOf, type Topology, translate } from './topology.js';

@@ -1,6 +1,7 @@
 import type { RedisOptions } from 'ioredis';
 import { defer, filter, from, map, merge, mergeMap, type Observable, switchMap, throwError } from 'rxjs';
-import type { Dialer, Link } from './link.js';
+import type { Dialer } from './dialer.js';
+import type { Link } from './link.js';
 import { SharedAttempt } from './retries.js';
 
 /** The server has confirmed the subscription. */

@@ -1,7 +1,7 @@
 const LONGEST_TICK = 50;
 const FEWEST_TICKS = 20;
 
-export interface Watched {
+interface Watched {
   /** How many milliseconds of silence are allowed now, or `undefined` when nothing is awaited. */
   allowance(): number | undefined;
   /** Any number that changes when something has arrived. */

@@ -5,6 +5,7 @@ import { Unconfirmed } from '../redis/failures.js';
 import type { StreamEntry } from '../redis/position.js';
 import { Operations } from '../redis/scripts/operations.js';
 import { TOPIC_SCOPE } from '../redis/scripts/scope.js';
+import { guarded } from '../reporting/guarded.js';
 import { Copier, type ValueCodec } from '../values/codec.js';
 import { satisfies } from '../values/schema.js';
 import type { Feed } from './feed.js';
@@ -34,13 +35,11 @@ export class EventTopic<T> implements Topic<T> {
   ) {
     const { network, reporter } = stream.environment;
     this.name = stream.name;
-    this.doorbellLive$ = stream.doorbellLive$;
-    this.pollInterval$ = stream.pollInterval$;
-    this.mailroom = new Mailroom<T>(
-      () => void this.joinGroup(),
-      (error) => reporter.logger.error(`A subscriber of the topic "${this.name}" failed: ${String(error)}`),
-      network !== undefined,
-    );
+    const onError = (error: unknown): void =>
+      reporter.logger.error(`A subscriber of the topic "${this.name}" failed: ${String(error)}`);
+    this.doorbellLive$ = guarded((subscriber) => stream.doorbellLive$.subscribe(subscriber), onError);
+    this.pollInterval$ = guarded((subscriber) => stream.pollInterval$.subscribe(subscriber), onError);
+    this.mailroom = new Mailroom<T>(() => void this.joinGroup(), onError, network !== undefined);
     this.events$ = this.mailroom.events$;
     this.gaps$ = this.mailroom.gaps$;
     this.feed = network && stream.feed(network, network.layout.partitionOfEvents(this.name));

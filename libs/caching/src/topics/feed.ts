@@ -4,7 +4,7 @@ import type { Network } from '../redis/network.js';
 import type { Partition } from '../redis/partition.js';
 import type { StreamEntry } from '../redis/position.js';
 import { Doorbell } from './doorbell.js';
-import { type CacheListener, concernsItsAuthor, dispatch, Record } from './records.js';
+import { type CacheListener, concernsItsAuthor, dispatch, RecordType } from './records.js';
 import { type Cadence, StreamConsumer, type StreamSink } from './stream-consumer.js';
 import { Term } from './term.js';
 
@@ -51,7 +51,8 @@ export class Feed implements StreamSink {
     this.partition.membership.lastSeen = entry;
     if (!own || concernsItsAuthor(data ?? '')) {
       // What cannot be read may have been an invalidation.
-      if (data === undefined || !dispatch(data, this.owner.listeners, own)) this.startTerm(data === Record.reset);
+      if (data === undefined || !dispatch(data, this.owner.listeners, own))
+        this.startTerm(data === RecordType.rollback);
     }
     this.entries$.next(entry);
   }

@@ -7,7 +7,7 @@ import type { Feed } from './feed.js';
 import { StreamConsumer, type StreamSink } from './stream-consumer.js';
 import type { TopicStream } from './topic-stream.js';
 
-export interface GroupHandler {
+interface GroupHandler {
   subscribed(): Promise<void>;
   /** Resolves once the entry's events have been handled. */
   handle(entry: StreamEntry): Promise<void>;
@@ -23,7 +23,7 @@ export class GroupReader implements StreamSink {
   /** Settles once the group exists, or the first attempt has failed. */
   readonly started: Promise<unknown>;
 
-  private readonly lifetime: Subscription = new Subscription();
+  private readonly shutdown: Subscription = new Subscription();
   private handled: string = '';
   private saved: string = '';
   private saving: boolean = false;
@@ -51,16 +51,16 @@ export class GroupReader implements StreamSink {
   /** Stops reading, and saves the position one last time. */
   close(): void {
     if (this.handled !== this.saved) void this.moveBookmark();
-    this.lifetime.unsubscribe();
+    this.shutdown.unsubscribe();
   }
 
   private async start(): Promise<void> {
     while (this.saved === '' && (await this.nextPoll())) await this.findBookmark();
     await this.handler.subscribed();
-    if (this.lifetime.closed) return;
+    if (this.shutdown.closed) return;
     const { partition, doorbell } = this.feed;
     const consumer = new StreamConsumer({ id: this.saved, from: '' }, partition, doorbell, this.topic, this);
-    this.lifetime.add(() => consumer.close());
+    this.shutdown.add(() => consumer.close());
   }
 
   private async findBookmark(): Promise<void> {
@@ -78,7 +78,7 @@ export class GroupReader implements StreamSink {
   private async save(): Promise<void> {
     if (this.saving) return;
     this.saving = true;
-    while (this.handled !== this.saved && !this.lifetime.closed) {
+    while (this.handled !== this.saved && !this.shutdown.closed) {
       if (!(await this.moveBookmark())) await this.nextPoll();
     }
     this.saving = false;
@@ -94,7 +94,7 @@ export class GroupReader implements StreamSink {
 
   /** Whether the reader is still open after one `pollInterval`. */
   private async nextPoll(): Promise<boolean> {
-    if (!this.lifetime.closed) await firstValueFrom(this.topic.metronome.every(this.topic.options.pollInterval));
-    return !this.lifetime.closed;
+    if (!this.shutdown.closed) await firstValueFrom(this.topic.metronome.every(this.topic.options.pollInterval));
+    return !this.shutdown.closed;
   }
 }

@@ -56,6 +56,8 @@ export class Mailbox<T> {
   private take(): Waiting {
     const waiting = this.first as Waiting;
     this.first = waiting.next;
+    // A handler that hangs keeps its own event alive, and must not keep all the later ones.
+    waiting.next = undefined;
     if (!this.first) this.last = undefined;
     this.size--;
     this.bytes -= waiting.letter.bytes + EVENT_OVERHEAD;

@@ -1,7 +1,7 @@
 import { SEPARATOR } from '../redis/scripts/assembly.js';
 
 /** The first character of each line of a stream entry. */
-export const Record = {
+export const RecordType = {
   /** `@<cache>`: the records that follow are about this cache. */
   cache: '@',
   key: 'k',
@@ -11,7 +11,7 @@ export const Record = {
   loadEnded: 'w',
   event: 'e',
   /** A rollback was undone, and every entry of the partition is invalid. */
-  reset: 'r',
+  rollback: 'r',
 } as const;
 
 export interface EndedLoad {
@@ -33,12 +33,12 @@ export interface CacheListener {
 
 /** Whether a process has anything to learn from an entry of its own. It applied the rest when it made the calls. */
 export function concernsItsAuthor(data: string): boolean {
-  return data.includes(`\n${Record.loadEnded}`);
+  return data.includes(`\n${RecordType.loadEnded}`);
 }
 
 export function eventsIn(data: string): string[] {
-  if (!data.startsWith(Record.event) && !data.includes(`\n${Record.event}`)) return [];
-  return data.split('\n').flatMap((line) => (line.startsWith(Record.event) ? line.slice(1) : []));
+  if (!data.startsWith(RecordType.event) && !data.includes(`\n${RecordType.event}`)) return [];
+  return data.split('\n').flatMap((line) => (line.startsWith(RecordType.event) ? line.slice(1) : []));
 }
 
 /** Passes an entry's records to their caches. Returns `false` when nothing that was read before it can be trusted. */
@@ -47,24 +47,24 @@ export function dispatch(data: string, listeners: ReadonlyMap<string, CacheListe
   for (const line of data.split('\n')) {
     const subject = line.slice(1);
     switch (line[0]) {
-      case Record.cache:
+      case RecordType.cache:
         listener = listeners.get(subject);
         break;
-      case Record.key:
+      case RecordType.key:
         if (!own) listener?.keyChanged(subject);
         break;
-      case Record.tag:
+      case RecordType.tag:
         if (!own) listener?.tagInvalidated(subject);
         break;
-      case Record.clear:
+      case RecordType.clear:
         if (!own) listener?.cleared();
         break;
-      case Record.loadEnded: {
+      case RecordType.loadEnded: {
         const [token = '', id = ''] = subject.slice(1).split(SEPARATOR);
         listener?.loadEnded(id, { token, foundNothing: subject[0] === '0' });
         break;
       }
-      case Record.event:
+      case RecordType.event:
       case undefined:
         break;
       default:

@@ -21,6 +21,9 @@ import { parseRing, type Ring } from './ring.js';
 
 /** More rings than this during one read are cheaper to read from the stream than to hold. */
 const MOST_HELD_RINGS = 256;
+/** A reader that has been away may face entries of any size, so its pages start small and grow while they stay light. */
+const CAUTIOUS_PAGE = 16;
+const LIGHT_PAGE_BYTES = 4 * 2 ** 20;
 
 /** What the consumers of one topic share. */
 export interface Cadence {
@@ -111,18 +114,23 @@ export class StreamConsumer {
 
   private async catchUp(): Promise<boolean> {
     const { pollBatchSize } = this.cadence.options;
+    const wasAway = this.failing$.value || this.cursor.from === '';
+    let page = wasAway ? Math.min(CAUTIOUS_PAGE, pollBatchSize) : pollBatchSize;
     while (!this.subscriptions.closed) {
       const began = this.cadence.time.now();
-      const entries = await this.readAfterCursor(pollBatchSize + 1);
+      const entries = await this.readAfterCursor(page + 1);
       if (!entries) return false;
       for (const entry of entries) {
         if (this.subscriptions.closed) return false;
         const accepting = this.accept(entry);
         if (accepting) await accepting;
       }
-      if (entries.length >= pollBatchSize) continue;
-      this.sink.caughtUp?.(began);
-      return true;
+      if (entries.length < page) {
+        this.sink.caughtUp?.(began);
+        return true;
+      }
+      const bytes = entries.reduce((sum, { data }) => sum + (data?.length ?? 0), 0);
+      if (bytes < LIGHT_PAGE_BYTES) page = Math.min(4 * page, pollBatchSize);
     }
     return false;
   }

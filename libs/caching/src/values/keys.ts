@@ -5,6 +5,8 @@ type KeyPart = string | number | bigint;
 /** `42`, `42n` and `'42'` are one key. An array is a composite key, and never equals a plain one. */
 export type CacheKey = KeyPart | readonly KeyPart[];
 
+export const MOST_TAGS: number = 100;
+
 const MAX_KEY_BYTES = 4096;
 /** Printing a bigint takes more than linear time, so one that cannot fit is refused unprinted. */
 const BIGINT_BOUND = 10n ** BigInt(MAX_KEY_BYTES);

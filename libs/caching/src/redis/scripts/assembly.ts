@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { COLLECTIONS } from './collections.lua.js';
 import { DRIVER, PRELUDE } from './driver.lua.js';
+import { INVALIDATION } from './invalidation.lua.js';
 import { JOIN } from './join.lua.js';
 import { LEASES } from './leases.lua.js';
 import { Part } from './operations.js';
@@ -12,7 +13,7 @@ import { WRITING } from './writing.lua.js';
 /** Parts fields in headers and arguments. No key, tag or encoded value holds a control character. */
 export const SEPARATOR: string = '\x1f';
 
-export interface Script {
+interface Script {
   readonly source: string;
   readonly digest: string;
 }
@@ -21,7 +22,7 @@ const OPTIONAL_PARTS: readonly (readonly [part: number, source: string])[] = [
   [Part.writing, STREAM + WRITING],
   [Part.leases, LEASES],
   [Part.collections, COLLECTIONS],
-  [Part.upkeep, UPKEEP],
+  [Part.maintenance, INVALIDATION + UPKEEP],
 ];
 
 /**

@@ -1,11 +1,14 @@
+import { MOST_TAGS } from '../../values/keys.js';
+import { Shape } from './operations.js';
+
 /**
  * Hashes and sets. A hash keeps its header in the field US and its metadata in the field RS. The header's payload is
  * `w` for a whole hash, `p` for one that a merge made from nothing, and `n` for a loader's null. A set holds only its
  * members. No call has more than a thousand fields or members.
  */
 export const COLLECTIONS: string = String.raw`
-local WHOLE, PART, LARGE = 0, 1, 2
-local MOST_IN_SCRIPT, SMALL, SMALL_BYTES, MOST_TAGS = 256, 64, 65536, 100
+local WHOLE, PART, LARGE = ${Shape.WHOLE}, ${Shape.PART}, ${Shape.LARGE}
+local MOST_IN_SCRIPT, SMALL, SMALL_BYTES, MOST_TAGS = 256, 64, 65536, ${MOST_TAGS}
 
 local function isSmall(key, count)
   if count > SMALL then return false end

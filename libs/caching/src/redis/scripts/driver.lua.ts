@@ -28,7 +28,7 @@ local replies, size, at, count, caches, pcall = { 0, nil, nil }, 1, 4, #ARGV, {}
 while at <= count do
   local name, arity, calls = ARGV[at], tonumber(ARGV[at + 2]), tonumber(ARGV[at + 3])
   local cacheName, kind, role, version
-  cacheName, kind, role, version, terms = string.match(ARGV[at + 1], '^([^\31]*)\31(%a+)\31([^\31]*)\31([^\31]*)(.*)')
+  cacheName, kind, role, version, request = string.match(ARGV[at + 1], '^([^\31]*)\31(%a+)\31([^\31]*)\31([^\31]*)(.*)')
   cache = caches[cacheName]
   if not cache then
     local state = typed(try('HMGET', head, 'fence', 'stamp:' .. cacheName, 'tagged:' .. cacheName))

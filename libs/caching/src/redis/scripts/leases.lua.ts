@@ -1,21 +1,23 @@
+import { ReadStatus } from './operations.js';
+
 /** How long a lease outlives its lock, and so how slow a loader can be and still have its value cached. */
-export const FENCE_LIFETIME: number = 15 * 60_000;
+export const LEASE_BEYOND_LOCK: number = 15 * 60_000;
 
 /**
  * Fences loads, and lets one process load at a time.
  *
  * A miss takes a lease, any change destroys it, and a fill needs it. A lease has the header of an entry, so `clear` and
  * tags void it in the same way. Its token stands where an entry has its version, and its payload has a `+` for each
- * further loader that shares it and a `?` once somebody waits. It is also the lock, until its PTTL has fallen to FENCE.
+ * further loader that shares it and a `?` once somebody waits. It is also the lock, until its PTTL has fallen to BEYOND_LOCK.
  */
 export const LEASES: string = String.raw`
-local FENCE = ${FENCE_LIFETIME}
-local LEASED, DETAILED = -4, -5
-local parsedTerms, reason, mode, lifetime, memory, tags
+local BEYOND_LOCK = ${LEASE_BEYOND_LOCK}
+local LEASED, DETAILED = ${ReadStatus.LEASED}, ${ReadStatus.DETAILED}
+local parsedRequest, reason, mode, lifetime, memory, tags
 
-local function parseTerms()
-  parsedTerms = terms
-  reason, mode, lifetime, memory, tags = string.match(terms, '^\31(%a+)\31(%a+)\31(%d+)\31(%d+)\31(.*)$')
+local function parseRequest()
+  parsedRequest = request
+  reason, mode, lifetime, memory, tags = string.match(request, '^\31(%a+)\31(%a+)\31(%d+)\31(%d+)\31(.*)$')
 end
 
 -- A lease's text, token, whether it stands, its marks and its tags.
@@ -41,13 +43,13 @@ end
 -- Returns the token, or what acquire does when the key is locked.
 local function contend(key, id, own)
   local text, holder, standing, marks, heldTags = leaseAt(key, id)
-  local locked = standing and mode ~= 'share' and call('PTTL', key) - FENCE or 0
+  local locked = standing and mode ~= 'share' and call('PTTL', key) - BEYOND_LOCK or 0
   if locked > 0 then
     if mode == 'wait' and not string.find(marks, '?', 1, true) then call('APPEND', key, '?') end
     return { holder, locked }
   end
   if standing and heldTags == tags then
-    -- Nothing has changed since this fence was set, so it serves a slow holder and this loader alike.
+    -- Nothing has changed since this lease was granted, so it serves a slow holder and this loader alike.
     call('SET', key, text .. '+', 'PX', lifetime)
     return holder
   end
@@ -66,10 +68,10 @@ local function acquire(id)
 end
 
 -- Returns LEASED, the token | DETAILED, { PTTL, entry, what acquire gives, failures }
--- The terms are the reason, the mode, the lease's lifetime, the longest cooldown and the tags. The reason 'miss' leases
+-- The request is the reason, the mode, the lease's lifetime, the longest cooldown and the tags. The reason 'miss' leases
 -- only on a miss, and the others in any case. A rehydration that is cooling down finds the key locked.
 function takeLease(id, ttl, entry)
-  if terms ~= parsedTerms then parseTerms() end
+  if request ~= parsedRequest then parseRequest() end
   local failures, cooling = 0, 0
   if reason == 'rehydrate' then
     local cooldown = cache.prefix .. 'cooldown:' .. id
@@ -113,7 +115,7 @@ function operations.release(first, last)
   wake(id, holder, marks, standing and ARGV[first + 2] == '1' and '0' or '-')
   local others, sharing = string.gsub(marks, '%+', '', 1)
   if standing and sharing > 0 then
-    call('SET', key, sub(text, 1, #text - #marks) .. others, 'PX', FENCE)
+    call('SET', key, sub(text, 1, #text - #marks) .. others, 'PX', BEYOND_LOCK)
   else
     endLease(key, text, id)
   end

@@ -4,8 +4,14 @@ export const Part = {
   writing: 1,
   leases: 2,
   collections: 4,
-  upkeep: 8,
+  maintenance: 8,
 } as const;
+
+/** The first item of a read's reply, where it is not a remaining lifetime. */
+export const ReadStatus = { UNBOUNDED: -1, MISSING: -2, LATER: -3, LEASED: -4, DETAILED: -5 } as const;
+
+/** How much of a hash or a set a read has returned. */
+export const Shape = { WHOLE: 0, PART: 1, LARGE: 2 } as const;
 
 /** A function of the batch script. Its arguments and reply are stated where it is written. */
 export interface Operation {
@@ -24,7 +30,7 @@ function operation(name: string, parts: number, { width = 1, weight = 1 } = {}):
 const { none, writing } = Part;
 const leases = writing | Part.leases;
 const collections = writing | Part.collections;
-const upkeep = writing | Part.upkeep;
+const maintenance = writing | Part.maintenance;
 const READING = { width: 2 };
 const HEAVY = { weight: 64 };
 
@@ -64,12 +70,13 @@ export const Operations = {
   add: operation('add', collections),
   removeMembers: operation('removeMembers', collections),
   pop: operation('pop', collections, HEAVY),
-  clear: operation('clear', upkeep),
-  invalidateTag: operation('invalidateTag', upkeep, { weight: 16 }),
-  emptyTrash: operation('emptyTrash', upkeep, HEAVY),
-  sweep: operation('sweep', upkeep),
-  sweepMark: operation('sweepMark', upkeep),
-  upkeep: operation('upkeep', upkeep, HEAVY),
-  findBookmark: operation('findBookmark', upkeep),
-  moveBookmark: operation('moveBookmark', upkeep),
+  clear: operation('clear', maintenance),
+  invalidateTag: operation('invalidateTag', maintenance, { weight: 16 }),
+  emptyTrash: operation('emptyTrash', maintenance, HEAVY),
+  sweep: operation('sweep', maintenance),
+  beginSweep: operation('beginSweep', maintenance),
+  reportSweep: operation('reportSweep', maintenance),
+  upkeep: operation('upkeep', maintenance, HEAVY),
+  findBookmark: operation('findBookmark', maintenance),
+  moveBookmark: operation('moveBookmark', maintenance),
 } as const;

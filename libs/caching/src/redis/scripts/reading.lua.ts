@@ -1,3 +1,5 @@
+import { ReadStatus } from './operations.js';
+
 /**
  * Reads entries. A value's key, and the header field of a hash, hold
  * `<stamp> US <grace> US <tags> US <version> US <life> US <payload>`.
@@ -6,8 +8,8 @@
  * step each, and bookkeeping that Redis has evicted can only cause a miss.
  */
 export const READING: string = String.raw`
-local operations, cache, terms, extend, finish, readCollection, takeLease = {}
-local MISSING, LATER = -2, -3
+local operations, cache, request, extend, finish, readCollection, takeLease = {}
+local MISSING, LATER = ${ReadStatus.MISSING}, ${ReadStatus.LATER}
 -- Once the reply has this many bytes, further reads are put off, so that no script holds Redis for long.
 local budget = 4194304
 
@@ -56,7 +58,7 @@ operations.read = read
 function operations.lease(first)
   local ttl, entry, expired = read(first, first)
   if expired then ttl, entry = MISSING, 0 end
-  if ttl == LATER or (ttl ~= MISSING and sub(terms, 2, 5) == 'miss') then return ttl, entry end
+  if ttl == LATER or (ttl ~= MISSING and sub(request, 2, 5) == 'miss') then return ttl, entry end
   if extend then extend() end
   return takeLease(ARGV[first], ttl, entry)
 end
