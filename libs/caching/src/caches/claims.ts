@@ -1,3 +1,4 @@
+import { KeyIndex } from '../local/key-index.js';
 import type { EndedLoad } from '../topics/records.js';
 import type { Term } from '../topics/term.js';
 
@@ -29,7 +30,7 @@ export class Claim {
   newer: Claim | undefined = undefined;
 
   constructor(
-    readonly id: string,
+    readonly key: string,
     public term: Term,
     readonly began: number,
     /** How many tags had been invalidated when it began. */
@@ -46,7 +47,7 @@ export class Claim {
 
 /** The open claims of one cache. */
 export class Claims {
-  private newest: Map<string, Claim> = new Map<string, Claim>();
+  private newest: KeyIndex<Claim> = new KeyIndex<Claim>();
   private readonly recentTags: Map<string, number> = new Map<string, number>();
   private tagCount: number = 0;
   private forgottenTagCount: number = 0;
@@ -56,20 +57,20 @@ export class Claims {
   open(id: string, term: Term, now: number): Claim {
     const claim = new Claim(id, term, now, this.tagCount, this.newest.get(id));
     if (claim.older) claim.older.newer = claim;
-    this.newest.set(id, claim);
+    this.newest.set(claim);
     return claim;
   }
 
   /** Closing a claim twice does no harm. */
   close(claim: Claim): void {
-    const { id, older, newer } = claim;
+    const { key, older, newer } = claim;
     if (claim.unlisted) return;
     claim.unlisted = true;
     claim.older = claim.newer = undefined;
     if (older) older.newer = newer;
     if (newer) newer.older = older;
-    else if (older) this.newest.set(id, older);
-    else this.newest.delete(id);
+    else if (older) this.newest.set(older);
+    else this.newest.delete(key);
   }
 
   /** Whether nothing has invalidated an entry with these tags since the claim began. Unknown tags may be any. */
@@ -104,7 +105,7 @@ export class Claims {
 
   revokeAll(): void {
     for (const claim of this.all()) claim.revoke();
-    this.newest = new Map<string, Claim>();
+    this.newest = new KeyIndex<Claim>();
   }
 
   /** Lets waiters look again, after a term has ended. */

@@ -42,11 +42,11 @@ export class Filler<Content> {
     const { claim, tags } = permit;
     const { local, redis, lifetimes, time } = this.tiers;
     claim.tags = tags;
-    if (redis && permit.lease === undefined) claim.term = redis.feedOf(claim.id).provisional;
+    if (redis && permit.lease === undefined) claim.term = redis.feedOf(claim.key).provisional;
     let leaseIsOpen = true;
     let foundNothing = false;
     try {
-      const value = await source.load(claim.id);
+      const value = await source.load(claim.key);
       const now = time.now();
       const lifetime = lifetimes.ofLoad(source.options, value, now, permit.previous);
       foundNothing = value === undefined;
@@ -59,11 +59,11 @@ export class Filler<Content> {
       if (opened !== true && !(await opened)) return new Unstorable(value);
       if (redis && permit.lease !== undefined) {
         // A lease may be intact although this process has since tried to remove the key, or has lost its stream.
-        if (claim.term.ended || redis.backlog.covers(redis.feedOf(claim.id).partition, claim.id, tags)) return copy;
+        if (claim.term.ended || redis.backlog.covers(redis.feedOf(claim.key).partition, claim.key, tags)) return copy;
         const reply = await this.fill(redis, permit, entry, source.single);
         leaseIsOpen = reply instanceof Unconfirmed;
         if (reply === 0) return copy;
-        if (leaseIsOpen) copy.term = redis.feedOf(claim.id).provisional;
+        if (leaseIsOpen) copy.term = redis.feedOf(claim.key).provisional;
       }
       local.offer(claim, copy);
       return copy;
@@ -75,7 +75,7 @@ export class Filler<Content> {
 
   /** Gives a lease back, so that those who wait go on at once. If this is lost, the lock expires. */
   release(
-    { claim: { id }, lease, cooldown = [] }: Omit<Permit, 'tags' | 'replaces'>,
+    { claim: { key: id }, lease, cooldown = [] }: Omit<Permit, 'tags' | 'replaces'>,
     foundNothing: boolean = false,
   ): void {
     const { redis } = this.tiers;
@@ -84,7 +84,7 @@ export class Filler<Content> {
   }
 
   private fill(redis: RedisTier<Content>, permit: Permit, entry: Entry<Content>, traced: boolean): Promise<unknown> {
-    const { id } = permit.claim;
+    const { key: id } = permit.claim;
     const { partition } = redis.feedOf(id);
     const args = redis.withEntry(partition, [id, permit.lease as string], entry);
     const reply = redis.change(

@@ -69,7 +69,7 @@ export class Loads<Content> {
     source: Source,
     now: number,
   ): Promise<Outcome<Content>> {
-    const { id } = claim;
+    const { key: id } = claim;
     const { monitor, time } = this.tiers;
     source.pass(id);
     let outcome: Outcome<Content> | typeof OVERDUE;
@@ -96,7 +96,7 @@ export class Loads<Content> {
     const { redis, redisReads, format, policy, monitor } = this.tiers;
     if (!redis || !redisReads) return this.load(claim, source, undefined);
     const mode = policy.lock.distributed && claim.began < deadline ? 'wait' : 'share';
-    let asked = redisReads.lease(redis.feedOf(claim.id).partition, claim.id, reason, mode, source.options.tags);
+    let asked = redisReads.lease(redis.feedOf(claim.key).partition, claim.key, reason, mode, source.options.tags);
     if (source.single) asked = monitor.traceRedis('read', asked);
     return asked.then((reading) => {
       if (reading instanceof Unconfirmed) return this.load(claim, source, undefined);
@@ -118,8 +118,8 @@ export class Loads<Content> {
   ): Outcome<Content> {
     if (lease !== undefined) this.filler.release({ claim, lease });
     this.tiers.local.claims.close(claim);
-    source.pass(claim.id);
-    this.tiers.monitor.redisHit(claim.id);
+    source.pass(claim.key);
+    this.tiers.monitor.redisHit(claim.key);
     return copy;
   }
 
@@ -137,23 +137,23 @@ export class Loads<Content> {
   }
 
   private load(claim: Claim, source: Source, reading: Reading<Content> | undefined): Promise<Outcome<Content>> {
-    this.tiers.monitor.miss(claim.id);
+    this.tiers.monitor.miss(claim.key);
     const permit = { claim, tags: source.options.tags, lease: reading?.lease, replaces: reading?.occupied ?? false };
     return this.filler.load(permit, source);
   }
 
   private async waitBehind(lock: Lock, claim: Claim, source: Source, deadline: number): Promise<Outcome<Content>> {
     const { time, monitor, local } = this.tiers;
-    source.pass(claim.id);
+    source.pass(claim.key);
     const ended = await waitForLoad(claim, lock, time, deadline - time.now());
     local.claims.close(claim);
     // A batch whose loader has run takes the other's word that there is nothing, and does not call it a second time.
     if (ended?.foundNothing && source.called) {
-      monitor.miss(claim.id);
+      monitor.miss(claim.key);
       return undefined;
     }
     // Once the load has ended without a value, all who waited go on together, and do not queue behind one of them.
-    return this.obtain(claim.id, source, ended ? -Infinity : deadline);
+    return this.obtain(claim.key, source, ended ? -Infinity : deadline);
   }
 
   private async loadAlone(id: string, source: Source): Promise<Outcome<Content>> {

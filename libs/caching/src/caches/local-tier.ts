@@ -44,7 +44,7 @@ export class LocalTier<Content> {
 
   /** `since` is when the entry had `ttl` left, or earlier, so that no copy outlives the entry in Redis. */
   copyOf(
-    { id, began, term }: Pick<Claim, 'id' | 'began' | 'term'>,
+    { key: id, began, term }: Pick<Claim, 'key' | 'began' | 'term'>,
     entry: Entry<Content>,
     since: number,
   ): Copy<Content> {

@@ -81,7 +81,7 @@ export class Reader<Content> {
       const { partition, term } = redis.feedOf(id);
       const reading = await redisReads.read(partition, id);
       const entry = reading instanceof Unconfirmed ? undefined : reading.entry;
-      if (entry && entry.ttl > -policy.staleIfError) copy = local.copyOf({ id, began, term }, entry, began);
+      if (entry && entry.ttl > -policy.staleIfError) copy = local.copyOf({ key: id, began, term }, entry, began);
     }
     return copy && format.isWhole(copy.content) && (await this.open(copy)) ? copy : undefined;
   }
@@ -143,8 +143,8 @@ export class Reader<Content> {
   }
 
   private async readRedis(claim: Claim, wanted: readonly string[] | undefined): Promise<Found<Content>> {
-    const { partition } = (this.tiers.redis as RedisTier<Content>).feedOf(claim.id);
-    const reading = await (this.tiers.redisReads as RedisReads<Content>).read(partition, claim.id, wanted);
+    const { partition } = (this.tiers.redis as RedisTier<Content>).feedOf(claim.key);
+    const reading = await (this.tiers.redisReads as RedisReads<Content>).read(partition, claim.key, wanted);
     const copy = reading instanceof Unconfirmed ? undefined : this.adopt(claim, reading);
     this.tiers.local.claims.close(claim);
     if (reading instanceof Unconfirmed) return reading;

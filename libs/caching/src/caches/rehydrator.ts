@@ -79,7 +79,7 @@ export class Rehydrator<Content> {
     const union = [...new Set([...copy.tags, ...source.options.tags])].sort();
     const tags = union.length > MOST_TAGS ? source.options.tags : union;
     if (!redis || !redisReads) return { claim, tags, lease: undefined, replaces: true, previous };
-    const reading = await redisReads.lease(redis.feedOf(claim.id).partition, claim.id, 'rehydrate', 'skip', tags);
+    const reading = await redisReads.lease(redis.feedOf(claim.key).partition, claim.key, 'rehydrate', 'skip', tags);
     if (reading instanceof Unconfirmed) return 0;
     const { lease, lock, entry } = reading;
     if (lock) return lock.timeLeft;

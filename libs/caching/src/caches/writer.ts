@@ -35,7 +35,7 @@ export class Writer<Content> {
     const entry: Entry<Content> = { content, ttl, tags: options.tags, life };
     local.invalidate(id);
     if (!redis) {
-      local.keep(local.copyOf({ id, began: now, term: endlessTerm }, entry, now));
+      local.keep(local.copyOf({ key: id, began: now, term: endlessTerm }, entry, now));
       return true;
     }
     const { partition } = redis.feedOf(id);
@@ -123,7 +123,7 @@ export class Writer<Content> {
     const { reply, entry } = change.inMemory(before, now);
     if (!change.harmless) local.invalidate(id);
     if (!entry) return reply;
-    const after = local.copyOf({ id, began: now, term: endlessTerm }, entry, now);
+    const after = local.copyOf({ key: id, began: now, term: endlessTerm }, entry, now);
     // A decoded value has let go of its text.
     local.keep(change.harmless && before ? Object.assign(after, { value: before.value, bytes: before.bytes }) : after);
     return reply;

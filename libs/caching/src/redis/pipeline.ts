@@ -33,7 +33,8 @@ interface PipelineOwner {
  */
 export class Pipeline {
   private waiting: Batch[] = [];
-  private readonly inFlight: Set<Batch> = new Set<Batch>();
+  /** A `Set` would keep answered batches from the young generation's collector. */
+  private inFlight: Batch[] = [];
   private redirected: Batch[] = [];
   private waitingCalls: number = 0;
   private waitingBytes: number = 0;
@@ -44,11 +45,11 @@ export class Pipeline {
   constructor(private readonly owner: PipelineOwner) {}
 
   get isSending(): boolean {
-    return this.inFlight.size > 0;
+    return this.inFlight.length > 0;
   }
 
   get isIdle(): boolean {
-    return this.inFlight.size === 0 && this.waiting.length === 0 && this.redirected.length === 0;
+    return this.inFlight.length === 0 && this.waiting.length === 0 && this.redirected.length === 0;
   }
 
   add(operation: Operation, scope: string, args: readonly Argument[], handler: ReplyHandler, tags: number): void {
@@ -62,7 +63,7 @@ export class Pipeline {
     if (!this.scheduled) {
       this.scheduled = true;
       // While Redis is busy, the rest of this turn of the event loop may as well join the batch.
-      if (this.inFlight.size > 0) setImmediate(this.flush);
+      if (this.inFlight.length > 0) setImmediate(this.flush);
       else process.nextTick(this.flush);
     }
   }
@@ -77,9 +78,9 @@ export class Pipeline {
 
   /** Gives up on every call. Returns whether one of them may yet change something in Redis. */
   abandon(failure: Unconfirmed): boolean {
-    const unsettled = [...this.inFlight].some((batch) => batch.parts !== 0);
+    const unsettled = this.inFlight.some((batch) => batch.parts !== 0);
     const batches = [...this.redirected, ...this.inFlight, ...this.waiting];
-    this.inFlight.clear();
+    this.inFlight = [];
     this.redirected = [];
     this.waiting = [];
     this.waitingCalls = this.waitingBytes = 0;
@@ -91,7 +92,7 @@ export class Pipeline {
   private openBatch(): Batch {
     const last = this.waiting[this.waiting.length - 1];
     if (last && !last.full) return last;
-    const early = this.waiting.length + this.inFlight.size < EARLY_BATCHES;
+    const early = this.waiting.length + this.inFlight.length < EARLY_BATCHES;
     const batch = new Batch(early ? EARLY_CAPACITY : FULL_CAPACITY);
     this.waiting.push(batch);
     return batch;
@@ -100,7 +101,7 @@ export class Pipeline {
   private sendWaiting(): void {
     if (!this.owner.isUp()) return;
     if (this.redirected.length > 0) for (const batch of this.redirected.splice(0)) this.send(batch);
-    while (this.waiting.length > 0 && this.inFlight.size < MOST_IN_FLIGHT) {
+    while (this.waiting.length > 0 && this.inFlight.length < MOST_IN_FLIGHT) {
       const batch = this.waiting.shift() as Batch;
       this.waitingCalls -= batch.calls;
       this.waitingBytes -= batch.bytes;
@@ -109,7 +110,7 @@ export class Pipeline {
   }
 
   private send(batch: Batch): void {
-    this.inFlight.add(batch);
+    this.inFlight.push(batch);
     this.owner.send(batch).then(
       (replies) => this.onReplies(batch, replies),
       (error: unknown) => this.onError(batch, error),
@@ -117,7 +118,7 @@ export class Pipeline {
   }
 
   private onReplies(batch: Batch, replies: unknown[]): void {
-    if (!this.inFlight.delete(batch)) return;
+    if (!this.land(batch)) return;
     this.redirections = 0;
     this.failRedirected('a later call overtook it');
     if (replies[0] !== 0) this.owner.wrote(replies[0] as string);
@@ -127,16 +128,23 @@ export class Pipeline {
   }
 
   private onError(batch: Batch, error: unknown): void {
-    if (!this.inFlight.has(batch)) return;
+    if (!this.inFlight.includes(batch)) return;
     const kind = classify(error);
     const cause = describeFailure(error);
     if (kind === 'away') return this.owner.met(kind, cause);
-    this.inFlight.delete(batch);
+    this.land(batch);
     this.redirected.push(batch);
     // A script that failed may have run in part, which also overtakes those before it.
     if (kind === 'refused' || ++this.redirections > MOST_REDIRECTIONS * MOST_IN_FLIGHT) this.failRedirected(cause);
     this.owner.met(kind, cause);
     this.goOn();
+  }
+
+  /** `false` for a batch that has been given up on. */
+  private land(batch: Batch): boolean {
+    const index = this.inFlight.indexOf(batch);
+    if (index >= 0) this.inFlight.splice(index, 1);
+    return index >= 0;
   }
 
   private failRedirected(cause: string): void {
@@ -146,6 +154,6 @@ export class Pipeline {
 
   private goOn(): void {
     if (this.waiting.length > 0 && !this.scheduled) this.flush();
-    if (this.inFlight.size === 0) this.owner.drained();
+    if (this.inFlight.length === 0) this.owner.drained();
   }
 }
