@@ -47,6 +47,7 @@ export class LocalTier<Content> {
     { key: id, began, term }: Pick<Claim, 'key' | 'began' | 'term'>,
     entry: Entry<Content>,
     since: number,
+    bytes: number = this.format.bytesOf(entry.content),
   ): Copy<Content> {
     const { content, ttl, tags } = entry;
     const expiresAt = expirationOf(since, ttl);
@@ -54,7 +55,7 @@ export class LocalTier<Content> {
     const rehydration = this.policy.rehydrate && this.rehydrationOf(entry, expiresAt);
     const isPlain = expiresAt === keepUntil && tags.length === 0 && !rehydration;
     const extras = isPlain ? undefined : { expiresAt, tags, rehydration };
-    return new Copy(id, this.format.bytesOf(content), keepUntil, content, began - this.origin, term, extras);
+    return new Copy(id, bytes, keepUntil, content, began - this.origin, term, extras);
   }
 
   /** Keeps the copy, unless it has been invalidated on its way here. */

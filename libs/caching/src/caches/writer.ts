@@ -123,9 +123,11 @@ export class Writer<Content> {
     const { reply, entry } = change.inMemory(before, now);
     if (!change.harmless) local.invalidate(id);
     if (!entry) return reply;
-    const after = local.copyOf({ key: id, began: now, term: endlessTerm }, entry, now);
-    // A decoded value has let go of its text.
-    local.keep(change.harmless && before ? Object.assign(after, { value: before.value, bytes: before.bytes }) : after);
+    // A decoded value has let go of its text, so a new lifetime takes over the value and its size.
+    const same = change.harmless ? before : undefined;
+    const after = local.copyOf({ key: id, began: now, term: endlessTerm }, entry, now, same?.bytes);
+    if (same) after.value = same.value;
+    local.keep(after);
     return reply;
   }
 }

@@ -52,15 +52,11 @@ export class EvictionPolicy {
 
   /** Gives a new entry the standing that its key has earned. Comes before the evictions that make room for it. */
   rank(entry: LocalEntry, replaced: LocalEntry | undefined): void {
-    if (replaced) {
-      entry.uses = replaced.uses;
-      entry.established = replaced.established;
-      return;
-    }
+    if (replaced) return entry.rank(replaced.established, replaced.uses);
     const departure = this.ghosts.recall(entry.key);
     // A key that went unused in the main queue starts over, or a loop slightly too long would flush that queue.
-    entry.established = departure === Departure.evictedOnTrial || departure === Departure.removedWhileHot;
-    entry.uses = departure === Departure.removedWhileHot ? MAX_USES - 1 : 0;
+    if (departure === Departure.removedWhileHot) entry.rank(true, MAX_USES - 1);
+    else if (departure === Departure.evictedOnTrial) entry.rank(true, 0);
     if (departure === Departure.evictedOnTrial) this.adapt(1);
     else if (departure === Departure.evictedFromMain) this.adapt(-1);
   }
@@ -89,8 +85,7 @@ export class EvictionPolicy {
         return entry;
       }
       queue.remove(entry);
-      entry.uses = entry.established ? entry.uses - 1 : 0;
-      entry.established = true;
+      entry.rank(true, entry.established ? entry.uses - 1 : 0);
       this.main.push(entry);
     }
   }

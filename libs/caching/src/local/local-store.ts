@@ -2,7 +2,7 @@ import type { TimeProvider } from '../time/time-provider.js';
 import { EvictionPolicy } from './eviction-policy.js';
 import { ExpiryQueue } from './expiry-queue.js';
 import { KeyIndex } from './key-index.js';
-import { type LocalEntry, MAX_USES } from './local-entry.js';
+import type { LocalEntry } from './local-entry.js';
 
 export { LocalEntry } from './local-entry.js';
 
@@ -44,7 +44,7 @@ export class LocalStore<E extends LocalEntry> {
   /** Counts as a use. The caller judges the entry's deadline. */
   get(key: string): E | undefined {
     const entry = this.index.get(key);
-    if (entry !== undefined && entry.uses < MAX_USES) entry.uses++;
+    entry?.use();
     return entry;
   }
 
