@@ -89,6 +89,21 @@ describe('partitions', () => {
     expect(await keysOn(masters, `${appName}:*:stream`)).toHaveLength(partitions);
   });
 
+  it('names keys as release 0.1.0 did, so that what it stored is found', async () => {
+    const { cache, topic, appName } = await startNode(direct());
+    await cache('rows').setMany([42, 'user:7', 'é😀', ['user', 42]].map((key) => [key, 1]));
+    await topic('orders').publish(1);
+
+    const keys = await keysOn(masters, `${appName}:*:e:*`);
+    expect(keys.map((key) => key.slice(appName.length)).toSorted()).toEqual([
+      ':{13a7}:default:rows:e:user:7',
+      ':{426}:default:rows:e:é😀',
+      ':{6ez}:default:rows:e:~["user","42"]',
+      ':{g2m}:default:rows:e:42',
+    ]);
+    expect(await keysOn(masters, `${appName}:*:orders:stream`)).toEqual([`${appName}:{f1n}:orders:stream`]);
+  });
+
   it('finds every master from one seed, past a seed that is down', async () => {
     const [a, b] = await startPair({ cluster: `127.0.0.1:${await reservePort()},${serverNameOf(masters[0])}` });
     await expectInStep(a, b);

@@ -1,0 +1,120 @@
+// What a release has stored must open in every later one. When this fails, mend the code and leave the fixture alone.
+import { readFile } from 'node:fs/promises';
+import { inspect } from 'node:util';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
+import type { HashCache, SetCache } from 'nestjs-coherent-cache';
+import { expectLifetime } from './contract/kinds.js';
+import { EVENTS, FIELDS, KEYS, MEMBERS, METADATA, Money, startShop, VALUES } from './formats/contents.js';
+import { plant } from './formats/dump.js';
+import {
+  closeAll,
+  closeScope,
+  eventually,
+  openScope,
+  startRedis,
+  type RedisServer,
+  type TestApp,
+} from './rig/index.js';
+
+const MINUTE = 60_000;
+let redis: RedisServer;
+let app: TestApp;
+
+beforeAll(async () => {
+  redis = await startRedis();
+});
+afterAll(closeAll);
+
+/** Shows types, order and `-0`, which equality overlooks in part. */
+const shown = (value: unknown) => inspect(value, { depth: null });
+
+describe.each(['0.1.0'])('what release %s has stored', (release) => {
+  beforeEach(async () => {
+    openScope();
+    await redis.client.flushall();
+    await plant(redis.client, JSON.parse(await readFile(`test/formats/${release}.json`, 'utf8')));
+    app = await startShop(redis.url);
+  });
+  afterEach(async () => {
+    const { logs } = app;
+    await closeScope();
+    expect(logs).toEqual([]);
+  });
+
+  it('gives values of every type', async () => {
+    const values = app.cache('values');
+    for (const [key, value] of Object.entries(VALUES)) expect(shown(await values.get(key))).toBe(shown(value));
+    const [money, invalid] = await values.getMany(['money', 'invalid']);
+    expect([(money as Money).cents, (invalid as Date).getTime()]).toEqual([1999n, NaN]);
+    expect(money).toBeInstanceOf(Money);
+  });
+
+  it('is found under composite and escaped keys, and escaped names', async () => {
+    expect(await app.cache('keys').getMany(KEYS)).toEqual([...KEYS.keys()]);
+    expect(await app.cache('odd: {name}').get('k')).toBe(1);
+  });
+
+  it('keeps its lifetimes, which leave out the grace', async () => {
+    const [lives, graceful] = [app.cache('lives'), app.cache('graceful')];
+    expect(await lives.getMany(['default', 'named', 'unbounded'])).toEqual([1, 2, 3]);
+    expectLifetime(await lives.timeToLive('default'), 60 * MINUTE);
+    expectLifetime(await lives.timeToLive('named'), 10 * MINUTE);
+    expect(await lives.timeToLive('unbounded')).toBe(Infinity);
+    expect(await graceful.getOrAdd('k', () => 'loaded')).toBe(1);
+    expectLifetime(await graceful.timeToLive('k'), 60 * MINUTE);
+  });
+
+  it('is a stale answer within its grace', async () => {
+    await redis.client.pexpire('prod:shop:{0}:default:graceful:e:k', 29 * MINUTE);
+    expect(await app.cache('graceful').get('k')).toBeUndefined();
+    expect(await app.cache('graceful').getOrAdd('k', () => Promise.reject(new Error('down')))).toBe(1);
+  });
+
+  it('counts for its own version alone', async () => {
+    expect(await app.cache('versioned').get('k')).toBe(1);
+    expect(await (await startShop(redis.url, 'v3')).cache('versioned').get('k')).toBeUndefined();
+  });
+
+  it.each([
+    ['red', [undefined, undefined, 3]],
+    ['odd\ntag', [undefined, 2, undefined]],
+  ])('goes with its tag %j', async (tag, left) => {
+    const [tagged, keys] = [app.cache('tagged'), ['both', 'red', 'odd']];
+    expect(await tagged.getMany(keys)).toEqual([1, 2, 3]);
+    await tagged.invalidateTag(tag);
+    expect(await tagged.getMany(keys)).toEqual(left);
+    expect(await (await startShop(redis.url)).cache('tagged').getMany(keys)).toEqual(left);
+  });
+
+  it('lets a load go on whose lease has outlived its lock', async () => {
+    expect(await redis.client.pexpire('prod:shop:{0}:default:lives:lease:leased', 10 * MINUTE)).toBe(1);
+    expect(await app.cache('lives').getOrAdd('leased', () => 4)).toBe(4);
+    expect(await (await startShop(redis.url)).cache('lives').get('leased')).toBe(4);
+  });
+
+  it('gives hashes with their metadata, and loads only for a partial one', async () => {
+    const hashes = app.cache<HashCache>('hashes');
+    expect(await hashes.getField('whole', '\x1f')).toBeNull();
+    expect(await hashes.getEntry('whole')).toMatchObject({ value: FIELDS, metadata: METADATA });
+    expect(await hashes.getEntry('partial')).toMatchObject({ value: { name: 'Ada' }, metadata: METADATA });
+    const loads = ['whole', 'partial', 'empty', 'null'].map((key) => hashes.getOrAdd(key, () => ({ loaded: true })));
+    expect(await Promise.all(loads)).toEqual([FIELDS, { loaded: true }, {}, null]);
+    await hashes.invalidateTag('red');
+    expect(await hashes.get('whole')).toBeUndefined();
+  });
+
+  it('gives sets, whose members are still equal to new ones', async () => {
+    const sets = app.cache<SetCache>('sets');
+    expect(new Set(await sets.members('mixed'))).toEqual(new Set(MEMBERS));
+    expect(await sets.addMany('mixed', MEMBERS)).toBe(0);
+    expect([await sets.timeToLive('unbounded'), await sets.pop('unbounded')]).toEqual([Infinity, 1]);
+  });
+
+  it('gives a consumer group the events that it had not handled', async () => {
+    const [orders, heard] = [app.topic('orders'), [] as unknown[]];
+    orders.events$.subscribe((event) => void heard.push(event));
+    orders.gaps$.subscribe((gap) => void heard.push(gap));
+    await orders.publish('new');
+    await eventually(() => expect(shown(heard)).toBe(shown([...EVENTS, 'new'])));
+  });
+});

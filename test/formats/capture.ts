@@ -1,0 +1,55 @@
+// Records what this release stores: node scripts/run.js test/formats/capture.ts test/formats/<release>.json
+import { writeFile } from 'node:fs/promises';
+import type { HashCache, SetCache } from 'nestjs-coherent-cache';
+import { closeAll, eventually, gate, startRedis, type TestApp } from '../rig/index.js';
+import { EVENTS, FIELDS, KEYS, MEMBERS, METADATA, Money, startShop, VALUES } from './contents.js';
+import { dump } from './dump.js';
+
+async function writeValues({ cache }: TestApp): Promise<void> {
+  await cache('values').setMany([...Object.entries(VALUES), ['money', new Money(1999n)], ['invalid', new Date(NaN)]]);
+  await cache('keys').setMany(KEYS.map((key, index) => [key, index]));
+  await cache('lives').clear();
+  await cache('lives').getOrAdd('default', () => 1);
+  await cache('lives').set('named', 2, { ttl: '10m' });
+  await cache('lives').set('unbounded', 3, { ttl: 'unbounded' });
+  await cache('tagged').invalidateTag('unused');
+  await cache('tagged').set('both', 1, { tags: ['red', 'odd\ntag'] });
+  await cache('tagged').set('red', 2, { tags: ['red'], ttl: 'unbounded' });
+  await cache('tagged').set('odd', 3, { tags: ['odd\ntag'] });
+  await cache('versioned').set('k', 1);
+  await cache('graceful').getOrAdd('k', () => 1);
+  await cache('odd: {name}').set('k', 1);
+  const unfinished = gate();
+  void cache('lives').getOrAdd('leased', unfinished.wait);
+  await unfinished.reached;
+}
+
+async function writeCollections({ cache }: TestApp): Promise<void> {
+  const [hashes, sets] = [cache<HashCache>('hashes'), cache<SetCache>('sets')];
+  await hashes.set('whole', FIELDS, { metadata: METADATA, tags: ['red'] });
+  await hashes.set('partial', { name: 'Ada' }, { mode: 'merge', metadata: METADATA });
+  await hashes.set('empty', {}, { ttl: 'unbounded' });
+  await hashes.getOrAdd('null', () => null);
+  await sets.addMany('mixed', MEMBERS);
+  await sets.add('unbounded', 1, { ttl: 'unbounded' });
+}
+
+/** The group handles one event, and `EVENTS` wait for it. */
+async function writeEvents({ topic }: TestApp): Promise<void> {
+  const orders = topic('orders');
+  let handled = false;
+  const subscription = orders.events$.subscribe(() => void (handled = true));
+  await orders.publish('handled');
+  await eventually(() => handled);
+  subscription.unsubscribe();
+  for (const event of EVENTS) await orders.publish(event);
+}
+
+try {
+  const redis = await startRedis();
+  const app = await startShop(redis.url);
+  for (const write of [writeValues, writeCollections, writeEvents]) await write(app);
+  await writeFile(process.argv[2]!, JSON.stringify(await dump(redis.client), null, 2), { flag: 'wx' });
+} finally {
+  await closeAll();
+}
