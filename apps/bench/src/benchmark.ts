@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Arena } from './arena.js';
-import { OURS, PEERS_WITH_BUS } from './contestants/contestant.js';
+import { OURS, PEERS, PEERS_WITH_BUS } from './contestants/contestant.js';
 import type { Options } from './options.js';
 import type { Footprint, HitRatio } from './probes/local-tier.js';
 import type { Delay } from './probes/propagation.js';
@@ -56,6 +56,15 @@ export class Benchmark {
         console.error(`\n${await ours.call('profile', path, 5 * duration)}\n  ${path}`);
       }
       return { scenario, scores: new Map([...samples].map(([contestant, taken]) => [contestant, toScore(taken)])) };
+    });
+  }
+
+  /** Each contestant's outcome, by the title of the race. Nothing is timed, so they all run at once. */
+  async races(): Promise<Map<string, Map<string, string>>> {
+    const arena = await this.arena();
+    return this.contest(arena, [OURS, ...PEERS], async (workers) => {
+      const outcomes = await Promise.all(workers.map((worker) => worker.call('runRaces', this.setting(worker, arena))));
+      return new Map(workers.map(({ contestant }, index) => [contestant, outcomes[index]!]));
     });
   }
 

@@ -64,6 +64,7 @@ async function run(options: Options): Promise<void> {
     sections.push(...tables.mainTables(main));
     await writeFile(join(options.out, 'performance.svg'), chart(main));
   }
+  await probe('races', async () => tables.racesTable(await benchmark.races()));
   await probe('propagation', async () => tables.propagationTable(await benchmark.propagation()));
   await probe('idle', async () => tables.idleTable(await benchmark.idle(), options.idleSeconds));
   await probe('hit-ratio', async () => tables.hitRatioTable(await benchmark.hitRatios()));

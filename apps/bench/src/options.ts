@@ -3,7 +3,7 @@ import { parseArgs } from 'node:util';
 import { OURS } from './contestants/contestant.js';
 import { MAIN_TABLE, OTHER_TABLE, SCENARIOS } from './scenarios/index.js';
 
-const PROBES = ['propagation', 'idle', 'hit-ratio', 'footprint'];
+const PROBES = ['races', 'propagation', 'idle', 'hit-ratio', 'footprint'];
 const GROUPS: Record<string, readonly string[]> = {
   main: MAIN_TABLE.map(({ id }) => id),
   others: OTHER_TABLE.map(({ id }) => id),

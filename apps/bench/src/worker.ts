@@ -1,6 +1,7 @@
 // The process of one contestant in one scenario. It does what the parent asks, and ends when the parent lets go.
 import type { Servers } from './contestants/contestant.js';
 import { type Delay, preparePropagation } from './probes/propagation.js';
+import { runRaces } from './probes/races.js';
 import { profile } from './profiler.js';
 import { SCENARIOS } from './scenarios/index.js';
 import type { Setting } from './scenarios/scenario.js';
@@ -20,6 +21,7 @@ const commands = {
     sampleDelays = await preparePropagation(setting);
   },
   sampleDelays: (duration: number): Promise<Delay[]> => sampleDelays(duration),
+  runRaces,
   // These load Nest and the library, which the peers' processes must not.
   startIdleApp: async (servers: Servers) => (await import('./probes/idle.js')).startIdleApp(servers),
   hitRatios: async (path: string | undefined, sizes: number[]) =>

@@ -7,12 +7,13 @@ export const open: OpenNode = async ({ servers, localEntries, traffic, autoPipel
   const connection = { host: HOST, port: servers.port, enableAutoPipelining: autoPipelining };
   const store = bentostore()
     // With serialization off, 1.6.1 throws on reading an L1 entry that it refilled from Redis.
-    .useL1Layer(memoryDriver({ maxItems: localEntries, serialize: traffic === 'churning' }))
+    .useL1Layer(memoryDriver({ maxItems: localEntries, serialize: traffic === 'churning' || traffic === 'untuned' }))
     .useL2Layer(redisDriver({ connection }))
     .useBus(redisBusDriver({ connection }));
   const cache = new BentoCache({ default: 'products', ttl: TTL, stores: { products: store } }).use('products');
   return {
     getOrAdd: (key) => cache.getOrSet({ key, factory: () => load(key) }),
     set: (key, value) => cache.set({ key, value }),
+    remove: (key) => cache.delete({ key }),
   };
 };

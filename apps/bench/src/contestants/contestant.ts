@@ -21,8 +21,9 @@ export interface NodeOptions {
   /**
    * Decides which of a peer's L1 settings is its fastest. `resident`: every key fits. `passing`: entries are evicted
    * before they are read again. `churning`: entries are dropped, refilled from Redis and read again.
+   * `untuned` leaves the peer's L1 at its defaults.
    */
-  readonly traffic: 'resident' | 'passing' | 'churning';
+  readonly traffic: 'resident' | 'passing' | 'churning' | 'untuned';
   /** For the contestants that are handed an ioredis client. */
   readonly autoPipelining: boolean;
   load(key: string): Promise<Row>;
@@ -32,6 +33,7 @@ export interface NodeOptions {
 export interface CacheNode {
   getOrAdd(key: string): Promise<Row>;
   set(key: string, row: Row): Promise<unknown>;
+  remove(key: string): Promise<unknown>;
 }
 
 export type OpenNode = (options: NodeOptions) => Promise<CacheNode>;

@@ -11,6 +11,7 @@ export const open: OpenNode = async ({ servers, autoPipelining, load }) => {
   const set = (key: string, row: Row): Promise<unknown> => redis.set(key, JSON.stringify(row), 'PX', TTL);
   return {
     set,
+    remove: (key) => redis.del(key),
     async getOrAdd(key) {
       const text = await redis.get(key);
       if (text !== null) return JSON.parse(text) as Row;

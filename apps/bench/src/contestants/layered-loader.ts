@@ -4,7 +4,7 @@ import type { Row } from '../rows.js';
 import { HOST, type OpenNode, TTL } from './contestant.js';
 
 /** An object has the fastest hit, a map the faster eviction, and LRU the fewer misses. */
-const CACHE_TYPES = { resident: 'fifo-object', passing: 'fifo-map', churning: 'lru-map' } as const;
+const CACHE_TYPES = { resident: 'fifo-object', passing: 'fifo-map', churning: 'lru-map', untuned: undefined } as const;
 
 export const open: OpenNode = async ({ servers, localEntries, traffic, autoPipelining, load }) => {
   const connect = (): Redis => new Redis({ host: HOST, port: servers.port, enableAutoPipelining: autoPipelining });
@@ -24,5 +24,6 @@ export const open: OpenNode = async ({ servers, localEntries, traffic, autoPipel
   return {
     getOrAdd: (key) => loader.get(key) as Promise<Row>,
     set: (key, row) => loader.forceSetValue(key, row),
+    remove: (key) => loader.invalidateCacheFor(key),
   };
 };

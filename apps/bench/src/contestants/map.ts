@@ -14,5 +14,6 @@ export const open: OpenNode = async ({ load }) => {
       return entry !== undefined && Date.now() < entry.expiresAt ? entry.row : keep(key, load(key));
     },
     set: (key, row) => keep(key, Promise.resolve(row)),
+    remove: async (key) => entries.delete(key),
   };
 };

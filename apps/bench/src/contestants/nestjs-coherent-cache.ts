@@ -9,5 +9,6 @@ export const open: OpenNode = async ({ servers, localEntries, load }) => {
   return {
     getOrAdd: (key) => cache.getOrAdd(key, () => load(key)),
     set: (key, row) => cache.set(key, row),
+    remove: (key) => cache.remove(key),
   };
 };

@@ -72,6 +72,19 @@ export function otherTable(results: readonly Result[], delayedRoundTrip: number 
   );
 }
 
+export function racesTable(outcomes: ReadonlyMap<string, ReadonlyMap<string, string>>): string {
+  const columns = [...outcomes.values()];
+  return section(
+    'Answers on two nodes',
+    ['What happens', ...outcomes.keys()],
+    [...(columns[0]?.keys() ?? [])].map((title) => [title, ...columns.map((column) => column.get(title))]),
+    'Each cache has its default L1 settings, Redis as L2, a lifetime of one hour, and its bus if it has one. ' +
+      'cache-manager has none, and does not claim to keep nodes in step. ' +
+      "cacheable's bus is given error listeners, without which a cut ends its process. " +
+      'Other settings, such as a serializer or a shorter L1 lifetime, change some of these outcomes.',
+  );
+}
+
 export function propagationTable(delays: ReadonlyMap<string, Delay[]>): string {
   const quantiles = (samples: number[]): string[] => [0.5, 0.99].map((share) => figure(quantile(samples, share)));
   return section(

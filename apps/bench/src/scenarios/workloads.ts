@@ -9,7 +9,7 @@ import type { Scenario, Setting } from './scenario.js';
 type Prepare = Scenario['prepare'];
 
 /** No peer tells when its subscription is up, or when a message has arrived. */
-const BUS_SETTLING = 200;
+export const BUS_SETTLING: number = 200;
 
 /** The nodes of one contestant, over a source that counts its loads. They share a process, and no connection. */
 export class Fleet {
