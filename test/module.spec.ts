@@ -206,6 +206,24 @@ describe('forFeature', () => {
     await expect(startApp({ caches: [definition] })).rejects.toThrow(message);
   });
 
+  it('refuses to inject a cache as another kind', async () => {
+    @Injectable()
+    class Visitors {
+      constructor(@InjectCache('online') readonly online: SetCache) {}
+    }
+    await expect(startApp({ caches: ['online'], providers: [Visitors] })).rejects.toThrow(
+      /Visitors injects "online" as a set cache, but it is a value cache/,
+    );
+  });
+
+  it.each([
+    [{ ttl: '1m' }, /"defaultPolicy.ttl"/],
+    [{ isGlobal: true }, /always global/],
+    [{ host: 'localhost' }, /"redis.host"/],
+  ])('says where the root option %j belongs', async (options, message) => {
+    await expect(startApp({ options })).rejects.toThrow(message);
+  });
+
   it('says when forRoot is missing', async () => {
     await expect(compile({ imports: [CachingModule.forFeature('rows')] })).rejects.toThrow(
       /"rows" needs CachingModule.forRoot/,

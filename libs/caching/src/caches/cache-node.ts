@@ -116,7 +116,7 @@ export class CacheNode {
     const lost = this.health().undeliveredInvalidations;
     if (lost > 0) {
       reporter.logger.error(
-        `${lost} invalidation(s) could not be delivered before shutdown. Their old values may be served until they expire.`,
+        `${lost} ${lost === 1 ? 'invalidation' : 'invalidations'} could not be delivered before shutdown. The old values may be served until they expire.`,
       );
     }
     for (const { redis, local } of this.allTiers()) {

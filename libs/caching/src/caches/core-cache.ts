@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { CacheArgumentError } from '../errors.js';
 import { Unconfirmed } from '../redis/failures.js';
 import { lifetimeUntil } from '../time/lifetime.js';
@@ -87,5 +88,7 @@ export async function allConfirmed(writes: Promise<boolean>[]): Promise<boolean>
 }
 
 export function checkFunction(value: unknown, what: string): void {
-  if (typeof value !== 'function') throw new CacheArgumentError(`${what} must be a function, not ${typeof value}.`);
+  if (typeof value === 'function') return;
+  const given = types.isPromise(value) ? 'a promise. Write () => load(), and not load()' : typeof value;
+  throw new CacheArgumentError(`${what} must be a function, not ${given}.`);
 }

@@ -8,6 +8,8 @@ import { type Settings, unmatchedNames } from '../options/settings.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { Topic } from '../topics/topic.interface.js';
 import { type CacheUse, usesOf } from './cache-uses.js';
+import { checkInjectedKinds } from './injected-kinds.js';
+import { getCacheToken } from './tokens.js';
 
 /** A name, which refers to whatever definition the app gives it, or a definition. */
 export type CacheFeature = string | CacheDefinition;
@@ -45,7 +47,11 @@ export class CacheRegistry implements OnModuleInit, OnApplicationBootstrap, OnAp
     const registry = new CacheRegistry(settings, time, modules);
     await registry.closingOnFailure(() => {
       registry.defineFeatures();
-      for (const { metatype } of registry.wrappers()) registry.checkUses(metatype?.prototype);
+      const cachesByToken = new Map(registry.node.caches().map((cache) => [getCacheToken(cache.name), cache]));
+      for (const { metatype } of registry.wrappers()) {
+        registry.checkUses(metatype?.prototype);
+        if (metatype) checkInjectedKinds(metatype, cachesByToken);
+      }
     });
     return registry;
   }

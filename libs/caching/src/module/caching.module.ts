@@ -95,7 +95,7 @@ function featureProvider(feature: CacheFeature): FactoryProvider {
     useFactory: (registry: CacheRegistry | undefined): unknown => {
       if (!registry) {
         throw new CacheConfigurationError(
-          `"${name}" needs CachingModule.forRoot or forRootAsync in the app's imports.`,
+          `forFeature of "${name}" needs CachingModule.forRoot or forRootAsync in the app's imports.`,
         );
       }
       registry.defineFeatures();

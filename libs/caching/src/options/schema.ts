@@ -43,18 +43,31 @@ export const topicSchema = section({
 
 const provider = section({ defaultTtl: duration });
 
-export const optionsSchema = section({
-  // Read by `parseRedis`, to which an absent key and an undefined one differ.
-  redis: z.unknown().optional(),
-  appName: withoutBraces(name),
-  enabled: flag,
-  timeout: duration.refine((value = 0) => value <= LONGEST_SYSTEM_DELAY, 'must be finite, and at most 24 days.'),
-  defaultPolicy: policySchema,
-  policies: byName(policySchema),
-  providers: section({ memory: provider, redis: provider, multilayer: provider }),
-  streams: topicSchema,
-  topics: byName(topicSchema),
-} satisfies Record<keyof CachingOptions, z.ZodType>);
+/** Habits from other modules, for which the nearest key would be no help. */
+const MISPLACED = new Map<string, string>([
+  ['ttl', 'is not an option here. Did you mean "defaultPolicy.ttl"?'],
+  ['isGlobal', 'is not an option, since the module is always global.'],
+  ['redisUrl', 'is not an option. Did you mean "redis", which is CACHING__REDIS in the environment?'],
+  ...['url', 'host', 'port', 'password'].map(
+    (key) => [key, `is not an option here. Did you mean "redis.${key}"?`] as const,
+  ),
+]);
+
+export const optionsSchema = section(
+  {
+    // Read by `parseRedis`, to which an absent key and an undefined one differ.
+    redis: z.unknown().optional(),
+    appName: withoutBraces(name),
+    enabled: flag,
+    timeout: duration.refine((value = 0) => value <= LONGEST_SYSTEM_DELAY, 'must be finite, and at most 24 days.'),
+    defaultPolicy: policySchema,
+    policies: byName(policySchema),
+    providers: section({ memory: provider, redis: provider, multilayer: provider }),
+    streams: topicSchema,
+    topics: byName(topicSchema),
+  } satisfies Record<keyof CachingOptions, z.ZodType>,
+  MISPLACED,
+);
 
 export type PolicyFields = NonNullable<z.output<typeof policySchema>>;
 export type TopicFields = NonNullable<z.output<typeof topicSchema>>;

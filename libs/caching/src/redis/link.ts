@@ -15,6 +15,7 @@ interface Message {
 
 export type Argument = string | number;
 
+const CONNECTION_CLOSED = 'the connection was closed';
 /** A DNS look-up and a handshake take several round trips, however short `timeout` is. */
 const SHORTEST_CONNECT_TIMEOUT = 1000;
 /** Sending shows no progress until it is done, so a large request gets one more `timeout` for each of these. */
@@ -59,7 +60,7 @@ export class Link {
     redis.on('message', deliver).on('smessage', deliver);
     // Every error is final: after a refused SELECT, for one, ioredis would go on in database 0.
     redis.on('error', (error: Error) => this.close(error));
-    redis.on('close', () => this.close(new Error('the connection was closed')));
+    redis.on('close', () => this.close(new Error(CONNECTION_CLOSED)));
     redis.on('moved', () => this.close(new Error('a slot has moved')));
     this.watchdog = new Watchdog(timeout, {
       allowance: () => {
@@ -73,7 +74,9 @@ export class Link {
   }
 
   send(command: string, args: Argument[], bytes: number = 0): Promise<unknown> {
-    if (this.failure) return Promise.reject(this.failure);
+    // The socket ends a moment before it reports that.
+    if (this.failure || !this.redis.stream.writable)
+      return Promise.reject(this.failure ?? new Error(CONNECTION_CLOSED));
     if (this.redis.commandQueue.length === 0) {
       this.largestRequest = 0;
       this.watchdog.start();
