@@ -1,4 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
+import type { Observable } from 'rxjs';
 import { hears, LONG_TIMEOUT, type Node, record, SHORT_TIMEOUT, useFleet } from '../faults/fleet.js';
 import { eventually, type Hold } from '../rig/index.js';
 
@@ -156,5 +157,21 @@ describe('the doorbell stays live', () => {
     await eventually(async () => expect(await pings()).toBe(1));
     await reader.settle();
     expect(seen.live).toEqual([true]);
+  });
+});
+
+describe.each(['doorbellLive$', 'pollInterval$'] as const)('a subscriber of %s that throws', (name) => {
+  it('is logged, and harms neither the other subscribers nor the doorbell', async () => {
+    const node = await fleet.node();
+    const source$: Observable<unknown> = node.topic('default')[name];
+    source$.subscribe(() => {
+      throw new Error('broken subscriber');
+    });
+    const seen = watch(node);
+    await node.cut();
+    await node.restore();
+
+    expect(seen).toEqual({ live: [true, false, true], intervals: [5000, 250, 5000] });
+    expect(node.complaints().filter((line) => /subscriber.*failed.*broken subscriber/.test(line))).toHaveLength(3);
   });
 });

@@ -1,3 +1,5 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { CacheUnavailableError, CacheValueError, getTopicToken, InjectTopic, Topic } from 'nestjs-coherent-cache';
@@ -144,6 +146,35 @@ describe.each([
     const ended = [orders.events$, orders.gaps$].map((source$) => firstValueFrom(source$, { defaultValue: 'ended' }));
     await close();
     expect(await Promise.all(ended)).toEqual(['ended', 'ended']);
+  });
+});
+
+describe('a subscriber that hangs', () => {
+  it('does not keep the events alive that its queue has dropped', async () => {
+    setFlagsFromString('--expose-gc');
+    const collectGarbage = runInNewContext('gc') as () => void;
+    const { orders } = await fleet.join({ redis: false });
+    const hung = gate();
+    const events: WeakRef<object>[] = [];
+    orders.events$.subscribe(() => hung.wait());
+    orders.events$.subscribe((event) => void events.push(new WeakRef(event)));
+    // In one tick, so that the second is queued behind the one that hangs.
+    await Promise.all([orders.publish({}), orders.publish({})]);
+    for (const count of range(3)) {
+      await orders.publish({ padding: 'x'.repeat(22 * MIB) });
+      await eventually(() => events.length === count + 3);
+    }
+
+    await eventually(() => {
+      collectGarbage();
+      expect(events.slice(1).map((event) => (event.deref() ? 'queued' : 'freed'))).toEqual([
+        'freed',
+        'freed',
+        'queued',
+        'queued',
+      ]);
+    });
+    hung.open();
   });
 });
 

@@ -61,6 +61,29 @@ describe.each<[string, (proxy: FaultProxy) => void]>([
   });
 });
 
+describe('a listener of connection events', () => {
+  it('may make calls, which are answered in the outage and after it', async () => {
+    const node = await fleet.node();
+    const answers: boolean[][] = [];
+    node.factory.events$.subscribe(({ type }) => {
+      if (type !== 'connection') return;
+      const writes = keysUpTo(100).map((key) => node.items.set(key, 1));
+      void Promise.all(writes).then((confirmed) => answers.push([...new Set(confirmed)]));
+    });
+    // A connection that is lost with a call on it goes down from `up`, not from `joining`.
+    const reply = node.proxy.holdReplies('command');
+    void node.items.get('k');
+    await reply.reached;
+    node.proxy.cut();
+    await reply.release();
+    await eventually(() => expect(answers).toEqual([[false]]));
+
+    await node.restore();
+    await eventually(() => expect(answers).toHaveLength(2));
+    expect(await node.items.set('k', 2)).toBe(true);
+  });
+});
+
 describe('a slow link', () => {
   it('is no outage while each reply comes within the timeout', async () => {
     const node = await fleet.node();

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { eventually, onCleanup, startProxy } from '../rig/index.js';
-import { hears, heldLoader, keysUpTo, type Node, useFleet } from './fleet.js';
+import { hears, heldLoader, keysUpTo, LONG_TIMEOUT, type Node, useFleet } from './fleet.js';
 
 const fleet = useFleet({ serverPerTest: true });
 const configure = (name: string, value: string | number) => fleet.redis.client.config('SET', name, value);
@@ -154,6 +154,24 @@ describe.each(REMOVALS)('%s', (name, invalidate) => {
     await a.inStep();
     await hears(b, a);
     expect(await b.items.get('k')).toBeUndefined();
+  });
+});
+
+describe('the removals that are owed for two writes that were refused together', () => {
+  it('do not undo a newer write of the second key', async () => {
+    const [a, b] = await fleet.pair({ timeout: LONG_TIMEOUT });
+    const undo = await fill();
+    const removals = a.proxy.holdRequests('command', '\r\ndrop\r\n');
+    expect(await Promise.all([a.items.set('first', 'lost'), a.items.set('second', 'lost')])).toEqual([false, false]);
+    await removals.reached;
+    await undo();
+    const writing = a.items.set('second', 'new');
+    await removals.release();
+    expect(await writing).toBe(true);
+
+    await a.inStep();
+    await hears(b, a);
+    expect(await b.items.getMany(['first', 'second'])).toEqual([undefined, 'new']);
   });
 });
 

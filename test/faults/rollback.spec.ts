@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { eventually } from '../rig/index.js';
-import { hears, heldLoader, type Node, useFleet } from './fleet.js';
+import { hears, heldLoader, LONG_TIMEOUT, type Node, useFleet } from './fleet.js';
 
 const fleet = useFleet({ serverPerTest: true });
 
@@ -131,6 +131,46 @@ describe('a rollback that keeps the connections open, as behind a proxy,', () =>
     await eventually(() => a.eventsOf('gap').length > 0);
     await a.inStep();
     expect(await a.items.get('k')).toBeUndefined();
+  });
+});
+
+describe('the sweep that gives memory back', () => {
+  it.each<[string, (node: Node) => Promise<unknown>]>([
+    ['a clear', ({ items }) => items.clear()],
+    [
+      'a rollback',
+      async (node) => {
+        await node.items.remove('k');
+        await restartFromSnapshot(node);
+        node.proxy.restore();
+      },
+    ],
+  ])('after %s is run by one process of three', async (_, invalidate) => {
+    const [sweeper, others] = [await fleet.node({ timeout: LONG_TIMEOUT }), await fleet.pair()];
+    const { client } = fleet.redis;
+    await snapshot(sweeper);
+    await Promise.all(others.map((node) => node.cut()));
+    const scan = sweeper.proxy.holdRequests('command', /scan/i);
+    await invalidate(sweeper);
+    await scan.reached;
+    // The lock runs on real time, which a busy machine must not use up.
+    for (const lock of await client.keys(fleet.key('*:sweeping:*'))) await client.persist(lock);
+    const scans = await fleet.count('scan');
+    await Promise.all(others.map((node) => node.restore().then(node.settle)));
+    expect(await scans()).toBe(0);
+
+    await scan.release();
+    await eventually(async () => expect(await client.keys(fleet.key('items:e:*'))).toEqual([]));
+  });
+
+  it('spares sets when a value cache that had their name has left it unfinished', async () => {
+    const a = await fleet.node();
+    await a.groups.add('k', 'member');
+    await fleet.redis.client.hset(fleet.key('head'), 'sweep:groups', 'mark');
+    const b = await fleet.node();
+    await b.settle();
+    await b.settle();
+    expect(await b.groups.members('k')).toEqual(['member']);
   });
 });
 

@@ -187,6 +187,26 @@ describe.each(PROVIDERS)('rehydration on %s', (provider) => {
   });
 });
 
+describe('a rehydration on memory that times out', () => {
+  it('lets a caller who has joined it load for itself', async () => {
+    const policy: CachePolicy = { ttl: '4s', rehydrate: { timeoutFraction: 0.5 }, lock: { wait: '10s' } };
+    const { fleet, a, hit, idle } = await setUp('memory', policy);
+    await a.set('k', 'old');
+    await fleet.elapse(3000);
+    const hung = gate<string>();
+    await hit(a, hung.wait);
+    await hung.reached;
+    await fleet.elapse(1500);
+    const loader = jest.fn(() => 'own');
+    const joined = a.getOrAdd('k', loader);
+    await idle();
+    expect(loader).not.toHaveBeenCalled();
+
+    const [value] = await Promise.all([joined, fleet.elapse(500)]);
+    expect(value).toBe('own');
+  });
+});
+
 describe.each(SHARED_PROVIDERS)('rehydration by four processes on %s', (provider) => {
   it.each(LOADING_KINDS)('refreshes a %s in one of them', async (kind) => {
     const { fleet, a, all, idle } = await setUp(provider, {}, kind, 4);
