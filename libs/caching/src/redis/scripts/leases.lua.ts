@@ -15,6 +15,16 @@ local BEYOND_LOCK = ${LEASE_BEYOND_LOCK}
 local LEASED, DETAILED = ${ReadStatus.LEASED}, ${ReadStatus.DETAILED}
 local parsedRequest, reason, mode, lifetime, memory, tags
 
+-- The calls of a run mostly have the same lease, so its text is built once.
+local builtStamp, builtTags, builtHolder, built
+local function leaseText(stamp, heldTags, holder)
+  if stamp ~= builtStamp or heldTags ~= builtTags or holder ~= builtHolder then
+    builtStamp, builtTags, builtHolder = stamp, heldTags, holder
+    built = stamp .. '\31\31' .. heldTags .. US .. holder .. '\31\31'
+  end
+  return built
+end
+
 local function parseRequest()
   parsedRequest = request
   reason, mode, lifetime, memory, tags = string.match(request, '^\31(%a+)\31(%a+)\31(%d+)\31(%d+)\31(.*)$')
@@ -24,7 +34,7 @@ end
 local function leaseAt(key, id, expected)
   local text = typed(try('GET', key))
   if not text then return end
-  if expected and cache.stamp and text == cache.stamp .. '\31\31\31' .. expected .. '\31\31' then
+  if expected and cache.stamp and text == leaseText(cache.stamp, '', expected) then
     return text, expected, true, '', ''
   end
   local stamp, _, heldTags, holder, _, marks = parse(text)
@@ -61,7 +71,7 @@ end
 -- The lease's token, or { the holder's token, milliseconds left of its lock }.
 local function acquire(id)
   mayGrow()
-  local key, own = cache.prefix .. 'lease:' .. id, stampFor(lifetime) .. '\31\31' .. tags .. US .. token .. '\31\31'
+  local key, own = cache.prefix .. 'lease:' .. id, leaseText(stampFor(lifetime), tags, token)
   local lease = call('SET', key, own, 'NX', 'PX', lifetime) and token or contend(key, id, own)
   if tags ~= '' and type(lease) == 'string' then enlist(tags, '\1' .. id, lifetime) end
   return lease
