@@ -17,6 +17,10 @@ export class Dialer {
     return link.ready;
   }
 
+  cork(): void {
+    for (const link of this.links) link.cork();
+  }
+
   close(): void {
     this.closed = true;
     for (const link of this.links) link.close(new Error(CLOSED));

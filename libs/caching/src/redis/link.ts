@@ -88,6 +88,14 @@ export class Link {
     return this.redis.sendCommand(request) as Promise<unknown>;
   }
 
+  /** What is sent in the rest of this tick goes in one write. */
+  cork(): void {
+    const { stream } = this.redis;
+    if (!stream) return;
+    stream.cork();
+    process.nextTick(() => stream.uncork());
+  }
+
   close(cause: Error): void {
     if (this.failure) return;
     this.failure = cause;

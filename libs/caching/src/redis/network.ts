@@ -6,6 +6,7 @@ import type { TimeProvider } from '../time/time-provider.js';
 import { ClusterTopology } from './cluster-topology.js';
 import { KeyLayout } from './key-layout.js';
 import { Dialer } from './dialer.js';
+import { Flusher } from './flusher.js';
 import { Outages } from './outages.js';
 import { SentinelTopology } from './sentinel-topology.js';
 import { Server } from './server.js';
@@ -23,6 +24,7 @@ export class Network {
   readonly topology: Topology;
   readonly streamReads: StreamReads;
   readonly outages: Outages;
+  readonly flusher: Flusher;
   /** The partitions that found another partition count in Redis, with the message. While there is one, none works. */
   readonly disagreements: Map<object, string> = new Map<object, string>();
   readonly disagreed$: Subject<string> = new Subject<string>();
@@ -45,6 +47,7 @@ export class Network {
     this.streamReads = new StreamReads(!!cluster);
     this.outages = new Outages(reporter, time);
     this.dialer = new Dialer(timeout);
+    this.flusher = new Flusher(this.dialer);
     if (cluster) this.topology = new ClusterTopology(cluster, client, this.dialer);
     else if (sentinels) this.topology = new SentinelTopology(settings.name as string, sentinels, client, this.dialer);
     else this.topology = new SingleServer(client);

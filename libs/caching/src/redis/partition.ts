@@ -51,7 +51,7 @@ export class Partition {
   ) {
     this.keys = network.layout.keysOf(topic, index);
     this.membership = new Membership(network, this.keys, settings);
-    this.pipeline = new Pipeline({
+    this.pipeline = new Pipeline(network.flusher, {
       isUp: () => this.state === 'up',
       send: (batch: Batch) => this.membership.send(this.link as Link, batch),
       wrote: (position) => (this.membership.lastWritten = parsePosition(position)),

@@ -1,5 +1,6 @@
 import { Batch, type ReplyHandler } from './batch.js';
 import { classify, describeFailure, type FailureKind, classifyRefusal, Unconfirmed } from './failures.js';
+import type { Flusher } from './flusher.js';
 import type { Argument } from './link.js';
 import type { Operation } from './scripts/operations.js';
 
@@ -42,7 +43,10 @@ export class Pipeline {
   private scheduled: boolean = false;
   private overloaded: boolean = false;
 
-  constructor(private readonly owner: PipelineOwner) {}
+  constructor(
+    private readonly flusher: Flusher,
+    private readonly owner: PipelineOwner,
+  ) {}
 
   get isSending(): boolean {
     return this.inFlight.length > 0;
@@ -62,9 +66,7 @@ export class Pipeline {
     if (batch.full) this.sendWaiting();
     if (!this.scheduled) {
       this.scheduled = true;
-      // While Redis is busy, the rest of this turn of the event loop may as well join the batch.
-      if (this.inFlight.length > 0) setImmediate(this.flush);
-      else process.nextTick(this.flush);
+      this.flusher.schedule(this.flush, this.isSending);
     }
   }
 
