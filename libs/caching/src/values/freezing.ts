@@ -22,17 +22,17 @@ export function freezeJson(value: unknown): unknown {
 
 /**
  * `Object.freeze` does not stop a `Date`, `Map` or `Set` from changing, so their changing methods are shadowed.
- * The shadows are own, non-enumerable properties: a subclass would fail `assert.deepStrictEqual`.
+ * The shadows are own, non-enumerable properties: a subclass would fail `assert.deepStrictEqual`. They are getters,
+ * which V8 keeps in the shape that the objects share and not in each of them.
  */
 function freezerFor(type: string, methods: readonly string[]): <T extends object>(value: T) => T {
-  const shadow: PropertyDescriptor = {
-    value(): never {
-      throw new TypeError(
-        `Cannot change a cached ${type}: it is shared with other callers. ` +
-          `Change a copy, or give the cache the policy values: 'copy'.`,
-      );
-    },
+  const refuse = (): never => {
+    throw new TypeError(
+      `Cannot change a cached ${type}: it is shared with other callers. ` +
+        `Change a copy, or give the cache the policy values: 'copy'.`,
+    );
   };
+  const shadow: PropertyDescriptor = { get: () => refuse };
   return (value) => {
     for (const method of methods) Object.defineProperty(value, method, shadow);
     return Object.freeze(value);
