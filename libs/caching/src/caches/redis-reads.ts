@@ -18,6 +18,8 @@ type CollectionReply = [shape: number, header: string, count: number, items: str
 type Details = [pttl: number, entry: unknown, lease: string | [holder: string, timeLeft: number], failures: number];
 
 const DISTRUSTED: Unconfirmed = new Unconfirmed('an invalidation of this key has not been delivered yet');
+/** Passing this much through a script costs Redis about as much as an ordinary call. */
+const BYTES_PER_CALL = 2048;
 const NO_ITEMS: readonly string[] = [];
 const SET_HEADER: Header = { grace: 0, tags: NO_TAGS, version: '', life: '', payload: '' };
 
@@ -49,6 +51,8 @@ type LeaseMode = 'wait' | 'share' | 'skip';
 /** Reads one cache's entries from Redis, with or without a lease. */
 export class RedisReads<Content> {
   private readonly usualScope: string;
+  /** Stands for the next entry's size. Large ones go in small batches, so that one is decoded while the next is read. */
+  private lastSize: number = 0;
 
   constructor(
     private readonly tier: RedisTier<Content>,
@@ -99,7 +103,7 @@ export class RedisReads<Content> {
         else if (reply === LATER) resolve(this.ask(partition, operation, scope, args, wanted, tags));
         else resolve(this.interpret(partition, id, reply, detail, wanted));
       };
-      partition.send(operation, scope, args, onReply, tags);
+      partition.send(operation, scope, args, onReply, tags + Math.floor(this.lastSize / BYTES_PER_CALL));
     });
   }
 
@@ -176,6 +180,7 @@ export class RedisReads<Content> {
     count: number,
   ): Reading<Content> {
     const { identity, format } = this.tier;
+    this.lastSize = text.length;
     const header = identity.kind === 'set' ? SET_HEADER : readHeader(text);
     if (header?.version !== identity.version || this.distrusts(partition, id, header.tags)) return reading;
     reading.entry = {

@@ -40,8 +40,8 @@ export class Batch {
     return this.capacityLeft <= 0 || this.args.length >= MOST_ARGUMENTS || this.bytes >= MOST_BYTES;
   }
 
-  /** Each of the call's `tags` is about as much work for Redis as the call itself. */
-  add(operation: Operation, scope: string, callArgs: readonly Argument[], handler: ReplyHandler, tags: number): void {
+  /** `extra` is the work beyond the operation's own, counted in ordinary calls. A tag is about one. */
+  add(operation: Operation, scope: string, callArgs: readonly Argument[], handler: ReplyHandler, extra: number): void {
     const { args, run } = this;
     if (run > 0 && args[run] === operation.name && args[run + 1] === scope && args[run + 2] === callArgs.length) {
       (args[run + 3] as number)++;
@@ -54,7 +54,7 @@ export class Batch {
       if (typeof argument === 'string') this.bytes += argument.length;
     }
     this.parts |= operation.parts;
-    this.capacityLeft -= operation.weight + tags;
+    this.capacityLeft -= operation.weight + extra;
     this.operations.push(operation);
     this.handlers.push(handler);
   }

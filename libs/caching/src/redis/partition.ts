@@ -77,14 +77,14 @@ export class Partition {
   }
 
   /** Never rejects: trouble resolves as `Unconfirmed`. */
-  call(operation: Operation, scope: string, args: readonly Argument[], tags: number = 0): Promise<Reply> {
-    return new Promise((resolve) => this.send(operation, scope, args, resolve, tags));
+  call(operation: Operation, scope: string, args: readonly Argument[], extra: number = 0): Promise<Reply> {
+    return new Promise((resolve) => this.send(operation, scope, args, resolve, extra));
   }
 
   /** `call` without the promise. The handler may run at once, and must not throw. */
-  send(operation: Operation, scope: string, args: readonly Argument[], handler: ReplyHandler, tags: number): void {
+  send(operation: Operation, scope: string, args: readonly Argument[], handler: ReplyHandler, extra: number): void {
     if (this.state === 'down') handler(this.failure);
-    else this.pipeline.add(operation, scope, args, handler, tags);
+    else this.pipeline.add(operation, scope, args, handler, extra);
   }
 
   /** A plain read command, for replies that would hold Redis too long if they passed through a script. */

@@ -56,11 +56,11 @@ export class Pipeline {
     return this.inFlight.length === 0 && this.waiting.length === 0 && this.redirected.length === 0;
   }
 
-  add(operation: Operation, scope: string, args: readonly Argument[], handler: ReplyHandler, tags: number): void {
+  add(operation: Operation, scope: string, args: readonly Argument[], handler: ReplyHandler, extra: number): void {
     if (this.overloaded) return handler(OVERLOADED);
     const batch = this.openBatch();
     this.waitingBytes -= batch.bytes;
-    batch.add(operation, scope, args, handler, tags);
+    batch.add(operation, scope, args, handler, extra);
     this.waitingBytes += batch.bytes;
     this.waitingCalls++;
     if (batch.full) this.sendWaiting();
