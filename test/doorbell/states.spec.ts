@@ -88,6 +88,9 @@ describe('the doorbell is not live', () => {
     const node = await fleet.node({ user: await fleet.user() });
     const seen = watch(node);
     await fleet.allow('resetchannels');
+    // Later versions drop the subscriber by themselves.
+    if (fleet.redis.majorVersion < 7)
+      await fleet.redis.client.call('CLIENT', 'KILL', 'USER', fleet.appName, 'TYPE', 'pubsub');
     await eventually(() => expect(node.complaints()).toEqual([expect.stringContaining('NOPERM')]));
     expect(seen.live).toEqual([true, false]);
 

@@ -1,7 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { eventually } from '../rig/index.js';
 import { hears, keysUpTo, LONG_TIMEOUT, type Node, SHORT_TIMEOUT, useFleet } from './fleet.js';
+
+// A burst takes seconds of CPU, and several times as long on a busy machine.
+jest.setTimeout(120_000);
 
 const fleet = useFleet();
 

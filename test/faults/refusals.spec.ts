@@ -1,5 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { eventually, onCleanup, startProxy } from '../rig/index.js';
+import { redisLauncher } from '../rig/redis-launcher.js';
 import { hears, heldLoader, keysUpTo, LONG_TIMEOUT, type Node, useFleet } from './fleet.js';
 
 const fleet = useFleet({ serverPerTest: true });
@@ -16,6 +17,15 @@ function without(command: string): () => Promise<Undo> {
 }
 
 const fill = withSetting('maxmemory', 1);
+// Before Redis 7, scripts ignore min-replicas-to-write, and a server that is loading cannot be made to answer often.
+const { majorVersion } = await redisLauncher();
+const refuseWrites = majorVersion >= 7 ? withSetting('min-replicas-to-write', 1) : withoutWrites;
+
+async function withoutWrites(): Promise<Undo> {
+  const allow = (rule: string) => fleet.redis.client.call('ACL', 'SETUSER', 'default', rule);
+  await allow('-@write');
+  return () => allow('+@all');
+}
 
 async function makeReadOnly(): Promise<Undo> {
   const unreachableMaster = await startProxy(fleet.redis.port);
@@ -45,12 +55,18 @@ async function changePassword(node: Node): Promise<Undo> {
   return () => fleet.allow('>secret');
 }
 
+type Trouble = [title: string, cause: (node: Node) => Promise<Undo>, named: RegExp];
+
 describe('callers get right answers, and one log line names the cause, when Redis', () => {
-  it.each<[string, (node: Node) => Promise<Undo>, RegExp]>([
+  const fromVersion7: Trouble[] = [
+    ['is loading', keepLoading, /LOADING/],
+    ['has too few replicas', refuseWrites, /NOREPLICAS/],
+  ];
+
+  it.each<Trouble>([
     ['is full', fill, /OOM/],
     ['is read-only', makeReadOnly, /READONLY/],
-    ['is loading', keepLoading, /LOADING/],
-    ['has too few replicas', withSetting('min-replicas-to-write', 1), /NOREPLICAS/],
+    ...(majorVersion >= 7 ? fromVersion7 : []),
     ['refuses the password', changePassword, /WRONGPASS/],
     ['refuses scripts', without('@scripting'), /NOPERM.*eval/],
     ['refuses XADD inside a script', without('xadd'), /can't run this command|xadd/],
@@ -144,7 +160,7 @@ describe.each(REMOVALS)('%s', (name, invalidate) => {
     const [a, b] = await fleet.pair();
     await a.items.set('k', 'old', { tags: ['tag'] });
     await a.rows.set('k', { field: 'kept' });
-    const undo = await withSetting('min-replicas-to-write', 1)();
+    const undo = await refuseWrites();
     expect(await invalidate(a)).toBe(false);
     expect(await b.items.get('k')).toBe('old');
     expect(await a.items.get('k')).toBeUndefined();
@@ -182,7 +198,7 @@ describe('a large hash that is read just before an owed invalidateTag is deliver
     // These expire first, so that the invalidation erases them at once and leaves the large one for later.
     await Promise.all(keysUpTo(20).map((key) => rows.set(key, {}, { tags: ['tag'], ttl: '1m' })));
     await rows.set('large', Object.fromEntries(keysUpTo(2500).map((key) => [key, 1])), { tags: ['tag'] });
-    const undo = await withSetting('min-replicas-to-write', 1)();
+    const undo = await refuseWrites();
     expect(await rows.invalidateTag('tag')).toBe(false);
     // Once the retries have backed off, the calls below come between two of them.
     const retries = await fleet.count('evalsha');

@@ -129,7 +129,10 @@ describe('moving slots', () => {
     const finish = await startLoad(a, b);
 
     for (const slot of slots) await cluster.moveSlot(slot, spare);
-    await eventually(() => expect(b.factory.health().servers).toEqual([{ server: serverNameOf(spare), up: true }]));
+    // Before Redis 7 rings cross the cluster, so a process that only listens has no cause to move until it polls.
+    for (const { factory } of spare.majorVersion >= 7 ? [a, b] : [a]) {
+      await eventually(() => expect(factory.health().servers).toEqual([{ server: serverNameOf(spare), up: true }]));
+    }
     for (const [index, slot] of slots.entries()) await cluster.moveSlot(slot, homes[index]);
 
     await finish();

@@ -10,10 +10,11 @@ local head, token = KEYS[1], ARGV[2]
 local base = sub(head, 1, -5)
 
 -- Takes the result of try. A key of the wrong type counts as missing.
+-- Errors are raised as text, since Redis 6.2 loses the message of a table.
 local function typed(result)
   if type(result) ~= 'table' or not result.err then return result end
   if string.find(result.err, 'WRONGTYPE', 1, true) then return false end
-  error(result)
+  error(result.err, 0)
 end
 `;
 

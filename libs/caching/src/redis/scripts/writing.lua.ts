@@ -19,8 +19,8 @@ local function mayShrink()
   if probed then return end
   local result = try('HSETNX', head, 'fence', '')
   if type(result) == 'table' then
-    if not string.find(result.err, 'OOM', 1, true) then error(result) end
-    full = result
+    if not string.find(result.err, 'OOM', 1, true) then error(result.err, 0) end
+    full = result.err
     call('UNLINK', KEYS[3])
   end
   probed = true
@@ -28,7 +28,7 @@ end
 
 local function mayGrow()
   if not probed then mayShrink() end
-  if full then error(full) end
+  if full then error(full, 0) end
 end
 
 local function now()
