@@ -144,16 +144,19 @@ const REMOVALS: [string, (node: Node) => Promise<boolean>][] = [
 
 describe.each(REMOVALS)('%s', (name, invalidate) => {
   it('still removes the old value everywhere while Redis is full', async () => {
-    const a = await fleet.node();
+    const [a, b] = await fleet.pair();
     await a.items.set('k', 'old', { tags: ['tag'] });
+    await hears(b, a);
     await fill();
-    const b = await fleet.node();
-    expect(await b.items.get('k')).toBe('old');
+    // A full Redis 8.8 refuses new subscriptions, so this one polls.
+    const late = await fleet.node({ streams: { notifyEnabled: false } });
+    for (const { items } of [b, late]) expect(await items.get('k')).toBe('old');
 
     expect(await invalidate(a)).toBe(name !== 'set');
     await a.inStep();
     await hears(b, a);
-    expect([await a.items.get('k'), await b.items.get('k')]).toEqual([undefined, undefined]);
+    await late.advance(250);
+    for (const { items } of [a, b, late]) expect(await items.get('k')).toBeUndefined();
   });
 
   it('that is refused makes its process distrust what Redis still serves', async () => {

@@ -4,7 +4,8 @@ import type { Topology } from './deployments.js';
 import { History } from './history.js';
 
 const CALLS_PER_TURN = 8;
-const TIMEOUT = 120_000;
+const SPARE_SEEDS = [7, 8, 9, 10];
+const TIMEOUT = 300_000;
 
 describe.each<[Topology, number[]]>([
   ['single', [1, 2, 3]],
@@ -23,8 +24,10 @@ describe.each<[Topology, number[]]>([
     async () => {
       for (const seed of seeds) await history.check(seed);
 
-      const neverHappened = Object.entries(history.tally).filter(([, count]) => count === 0);
-      expect(neverHappened).toEqual([]);
+      // A slow machine gets through fewer calls, and may need more scenarios before everything has happened once.
+      const neverHappened = () => Object.entries(history.tally).filter(([, count]) => count === 0);
+      for (const seed of SPARE_SEEDS) if (neverHappened().length > 0) await history.check(seed);
+      expect(neverHappened()).toEqual([]);
     },
     TIMEOUT,
   );

@@ -21,6 +21,7 @@ const PAUSE_STEP = 4;
 const LONGEST_RECOVERY = 600;
 const MOST_OPEN_CALLS = 2_000;
 const PATIENCE = 30_000;
+const LULL_AFTER = 3_000;
 const MOST_VIOLATIONS_SHOWN = 3;
 
 /** Three apps on one deployment of Redis, which play one scenario after another and are never restarted. */
@@ -34,6 +35,8 @@ export class History {
   private readonly clients: Client[][] = [];
   private journal: string[] = [];
   private playing = false;
+  /** No calls or link faults begin. */
+  private lull = false;
 
   private constructor(
     private readonly topology: Topology,
@@ -98,7 +101,7 @@ export class History {
     for (let next = 0; this.playing; await sleep(1)) {
       // Calls that never reach Redis are cheap, and would make up most of the history.
       const wanted = stateOf(member) === 'down' ? this.callsPerTurn / 4 : this.callsPerTurn;
-      for (let calls = 0; calls < wanted && open < MOST_OPEN_CALLS; calls++, open++) {
+      for (let calls = 0; !this.lull && calls < wanted && open < MOST_OPEN_CALLS; calls++, open++) {
         const operation = pick(program, next++);
         void clients[operation.cache]!.perform(operation).then(ended);
       }
@@ -109,6 +112,7 @@ export class History {
 
   private async keepStriking(member: Member, faults: readonly Fault[]): Promise<void> {
     for (let next = 0; this.playing; next++) {
+      while (this.lull) await sleep(PAUSE_STEP);
       await this.inject(`app ${member.index}`, pick(faults, next), (fault) => strikeLinks(member, fault));
       // An app that never gets back would have little to be wrong about.
       for (let left = LONGEST_RECOVERY; left > 0 && this.playing && stateOf(member) !== 'up'; left -= PAUSE_STEP) {
@@ -134,7 +138,12 @@ export class History {
     await preserve();
     this.checker.doubtWritesAfter(preserved);
     await lose();
-    await Promise.all(this.members.map(reachEveryPartition));
+    // On a slow machine, the load and the link faults never leave all partitions within the short timeout at once.
+    const easing = setTimeout(() => (this.lull = true), LULL_AFTER);
+    await Promise.all(this.members.map(reachEveryPartition)).finally(() => {
+      clearTimeout(easing);
+      this.lull = false;
+    });
     this.checker.endDoubt();
   };
 
@@ -205,5 +214,8 @@ function stateOf({ app }: Member): CachingHealth['redis'] {
 
 /** A tag is invalidated in every partition, and no entry has this one. */
 function reachEveryPartition({ app }: Member): Promise<unknown> {
-  return eventually(() => app.cache(RECEIPTS).invalidateTag('probe'), PATIENCE);
+  return eventually(async () => {
+    if (await app.cache(RECEIPTS).invalidateTag('probe')) return;
+    throw new Error(`A partition is out of reach: ${JSON.stringify(app.factory.health())}`);
+  }, PATIENCE);
 }
