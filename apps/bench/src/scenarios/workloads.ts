@@ -46,8 +46,10 @@ function reads(makeRow: RowMaker, count: number, localEntries: number, callers: 
       callers,
       call: (n) => node.getOrAdd(keys[n % count]!),
       isRight: (row, n) => row.id === n % count,
-      async verify() {
-        assert.deepEqual(await node.getOrAdd(keys[count >> 1]!), makeRow(count >> 1));
+      async verify(calls) {
+        // Far from the calls before and after, since bentocache throws on reading a refilled entry twice.
+        const id = (calls + (count >> 1)) % count;
+        assert.deepEqual(await node.getOrAdd(keys[id]!), makeRow(id));
         fleet.expectLoads(count);
       },
     };
@@ -84,13 +86,15 @@ export function coldLoads(callers: number): Prepare {
   return async (setting): Promise<Workload<Row>> => {
     const fleet = new Fleet(setting);
     const node = await fleet.open({ traffic: 'passing' });
+    let verified = 0;
     return {
       callers,
       call: (n) => node.getOrAdd(keyOf(n)),
       isRight: (row, n) => row.id === n,
       async verify(calls) {
-        // The first key has usually left L1 by now, so this shows that the loads reached Redis.
-        assert.deepEqual(await node.getOrAdd(keyOf(0)), smallRow(0));
+        // An early key has usually left L1 by now, so this shows that the loads reached Redis.
+        const id = verified++;
+        assert.deepEqual(await node.getOrAdd(keyOf(id)), smallRow(id));
         fleet.expectLoads(calls);
       },
     };
