@@ -1,7 +1,8 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { CacheUnavailableError } from 'nestjs-coherent-cache';
 import { eventually, type FaultProxy } from '../rig/index.js';
-import { hears, heldLoader, keysUpTo, type Node, SHORT_TIMEOUT, useFleet } from './fleet.js';
+import { hears, heldLoader, keysUpTo, LONG_TIMEOUT, type Node, SHORT_TIMEOUT, useFleet } from './fleet.js';
 
 const fleet = useFleet();
 
@@ -42,9 +43,9 @@ describe.each<[string, (proxy: FaultProxy) => void]>([
     const node = await fleet.node({ timeout: SHORT_TIMEOUT });
     fail(node.proxy);
     await node.items.get('k');
-    const nextTurn = new Promise((resolve) => setImmediate(resolve, 'waited'));
+    const waited = nextTurn('waited');
     const calls = Promise.all([node.items.get('k'), node.items.remove('k'), node.items.getOrAdd('other', () => 1)]);
-    expect(await Promise.race([calls, nextTurn])).toEqual([undefined, false, 1]);
+    expect(await Promise.race([calls, waited])).toEqual([undefined, false, 1]);
     node.proxy.restore();
   });
 
@@ -81,6 +82,29 @@ describe('a listener of connection events', () => {
     await node.restore();
     await eventually(() => expect(answers).toHaveLength(2));
     expect(await node.items.set('k', 2)).toBe(true);
+  });
+});
+
+describe('a connection that ends right after its first answer', () => {
+  it('fails the calls and the poll that waited for it, and the process gets back in step', async () => {
+    const [node, other] = await fleet.pair({ timeout: LONG_TIMEOUT });
+    const dropConnection = () => {
+      node.proxy.cut('command');
+      node.proxy.restore();
+    };
+    const answer = node.proxy.holdReplies('command', 'EVAL');
+    dropConnection();
+    await answer.reached;
+    // Several batches: the first finds that the socket is dead, and the later ones fail before the poll goes on.
+    const reads = Promise.all(keysUpTo(1000).map((key) => node.items.get(key)));
+    node.time.advance(5000);
+    await nextTurn();
+    void answer.release();
+    dropConnection();
+
+    expect(new Set(await reads)).toEqual(new Set([undefined]));
+    await node.inStep();
+    await hears(node, other);
   });
 });
 

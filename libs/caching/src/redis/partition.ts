@@ -136,7 +136,9 @@ export class Partition {
   }
 
   private async onLink<T>(send: (link: Link) => Promise<T>): Promise<T | Unconfirmed> {
-    if (this.state !== 'up' && !(await this.settled())) return this.failure;
+    // The link may be lost again before this resumes, so no `await` stands between the check and its use.
+    while (this.state === 'joining') await this.settled();
+    if (this.state === 'down') return this.failure;
     const link = this.link as Link;
     try {
       return await send(link);
