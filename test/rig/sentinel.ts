@@ -62,8 +62,13 @@ export async function startSentinel({ replicas = 1, downAfter = 1_000 }: Sentine
     master: () => masterOtherThan(),
     async failover() {
       const old = await masterOtherThan();
-      // Refused until the sentinel has a recent report from a replica.
-      await eventually(() => running()[0]!.client.call('SENTINEL', 'FAILOVER', NAME), 25_000);
+      const leader = running()[0]!;
+      // A sentinel without a recent report from a replica refuses, or accepts and then abandons the failover.
+      await eventually(async () => {
+        if ((await masterPort(leader)) !== old.port) return;
+        await leader.client.call('SENTINEL', 'FAILOVER', NAME);
+        throw new Error('The sentinel has begun a failover, and promoted no replica.');
+      }, 25_000);
       return masterOtherThan(old);
     },
     async killMaster() {
