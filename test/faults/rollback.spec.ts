@@ -1,6 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
-import { eventually } from '../rig/index.js';
-import { hears, heldLoader, LONG_TIMEOUT, type Node, useFleet } from './fleet.js';
+import { eventually, startRedis } from '../rig/index.js';
+import { isSyncedReplica } from '../rig/redis.js';
+import { Fleet, hears, heldLoader, LONG_TIMEOUT, type Node, useFleet } from './fleet.js';
 
 const fleet = useFleet({ serverPerTest: true });
 
@@ -100,6 +101,22 @@ describe('after a restart from an older snapshot', () => {
     expect(await newcomer.items.get('k')).toBeUndefined();
   });
 
+  it('a gap that was being reported just then does not hide the lost write', async () => {
+    const a = await fleet.node({ timeout: LONG_TIMEOUT });
+    a.proxy.dropRings();
+    await snapshot(a);
+    await a.items.remove('k');
+    await fleet.redis.client.xtrim(fleet.key('stream'), 'MAXLEN', 1);
+    const report = a.proxy.holdRequests('command', 'EVAL');
+    a.time.advance(5000);
+    await report.reached;
+    await restartFromSnapshot(a);
+    await report.release();
+    await a.restore();
+
+    expect(await a.items.get('k')).toBeUndefined();
+  });
+
   it('a lease that has come back does not let its load undo the removal', async () => {
     const [a, b] = await fleet.pair();
     const loader = heldLoader('old');
@@ -121,6 +138,7 @@ describe('a rollback that keeps the connections open, as behind a proxy,', () =>
   it.each<[string, (node: Node) => unknown]>([
     ['a poll', ({ time }) => time.advance(5000)],
     ['a write', ({ items }) => items.set('other', 1)],
+    ['a read', async ({ items }) => expect(await items.get('k')).toBeUndefined()],
   ])('is undone when %s comes first', async (_, first) => {
     const a = await fleet.node();
     await snapshot(a);
@@ -131,6 +149,26 @@ describe('a rollback that keeps the connections open, as behind a proxy,', () =>
     await eventually(() => a.eventsOf('gap').length > 0);
     await a.inStep();
     expect(await a.items.get('k')).toBeUndefined();
+  });
+});
+
+describe('a master that is demoted with its connections open', () => {
+  it('serves nothing from the lagging replica that it now follows, whatever has been written there', async () => {
+    const a = await fleet.node();
+    const promoted = await startRedis();
+    await snapshot(a);
+    await promoted.client.replicaof(fleet.redis.host, fleet.redis.port);
+    await eventually(() => isSyncedReplica(promoted));
+    await promoted.client.replicaof('NO', 'ONE');
+    await a.items.remove('k');
+    await a.settle();
+
+    const elsewhere = Object.assign(new Fleet(), { redis: promoted, appName: fleet.appName });
+    await (await elsewhere.node()).items.set('later', 1);
+    await fleet.redis.client.replicaof(promoted.host, promoted.port);
+    await eventually(() => isSyncedReplica(fleet.redis));
+    expect(await a.items.get('k')).toBeUndefined();
+    expect(a.complaints()).toEqual([expect.stringContaining('READONLY')]);
   });
 });
 

@@ -17,8 +17,8 @@ const MOST_BYTES = 2 ** 20;
  * is sent as `<operation> <scope> <arguments a call> <calls>` and then each call's arguments.
  */
 export class Batch {
-  /** It starts with room for the script, three keys, the fence, the batch's token and the stream's settings. */
-  readonly args: Argument[] = ['', 3, '', '', '', '', '', ''];
+  /** It starts with room for the script, three keys, the fence, a token, the stream's settings and the witness. */
+  readonly args: Argument[] = ['', 3, '', '', '', '', '', '', ''];
   /** The parts of the script that its operations need. */
   parts: number = 0;
   bytes: number = 0;

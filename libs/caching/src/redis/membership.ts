@@ -29,7 +29,7 @@ type JoinReply = [fence: string, newest: string, rolledBack: number] | [partitio
  * processes are turned away once, join, and send their batches again.
  *
  * The *witness* is the newest stream entry that this process has written or seen. If Redis has lost it but still has
- * older ones, Redis has gone back in time.
+ * older ones, Redis has gone back in time. A batch runs only if the stream has come at least that far.
  */
 export class Membership {
   lastWritten: Position | undefined;
@@ -58,10 +58,11 @@ export class Membership {
     if (!disagreements.has(this)) this.checkAgreement();
     this.streamArgument = this.describeStream(sharded);
     const serverChanged = this.fence !== '' && link.serverId !== this.serverId;
-    const witness = this.missing ?? this.witness();
+    const { missing } = this;
+    const known = [missing, this.witness()].flatMap((entry) => (entry ? [entry.id, entry.from] : []));
     const scriptKeys = [keys.head, keys.stream, keys.absent];
     const shared = [this.revokedFence, network.nextToken(), this.streamArgument];
-    const own = [layout.partitions, witness?.id ?? '', witness?.from ?? '', Number(serverChanged)];
+    const own = [layout.partitions, Number(serverChanged), ...known];
     // Sent in full, so that a join never depends on the server's script cache.
     const reply = (await link.send('EVAL', [JOIN_SCRIPT.source, 3, ...scriptKeys, ...shared, ...own])) as JoinReply;
     if (reply.length === 1) {
@@ -80,7 +81,7 @@ export class Membership {
     this.serverId = link.serverId;
     this.lastWritten = newest;
     this.lastSeen = undefined;
-    if (this.missing === witness) this.missing = undefined;
+    if (this.missing === missing) this.missing = undefined;
     return { newest, rolledBack: reply[2] === 1, serverChanged };
   }
 
@@ -94,6 +95,7 @@ export class Membership {
     args[3] = this.keys.stream;
     args[4] = this.keys.absent;
     args[5] = this.fence;
+    args[8] = this.witness()?.id ?? '';
     if (batch.parts !== 0) {
       args[6] = this.network.nextToken();
       args[7] = this.streamArgument;

@@ -16,24 +16,37 @@ local function typed(result)
   if string.find(result.err, 'WRONGTYPE', 1, true) then return false end
   error(result.err, 0)
 end
+
+-- Compares stream IDs. Anything else is neither earlier nor later.
+local function later(id, than)
+  local time, sequence = string.match(id or '', '^(%d+)-(%d+)')
+  local otherTime, otherSequence = string.match(than or '', '^(%d+)-(%d+)')
+  if not (time and otherTime) then return false end
+  if time == otherTime then return tonumber(sequence) > tonumber(otherSequence) end
+  return tonumber(time) > tonumber(otherTime)
+end
 `;
 
 /**
- * Ends the batch script: checks the fence, and runs each call as `operation(first, last)` on its span of ARGV.
+ * Ends the batch script: checks the fence and the witness, whose ID is ARGV[4], and runs each call as
+ * `operation(first, last)` on its span of ARGV.
  *
  * Replies with the position of the stream entry that it added, or 0, and then each call's reply: two items for a read,
  * and one otherwise. A call that fails replies with a string, and does not disturb the others.
  */
 export const DRIVER: string = String.raw`
-local replies, size, at, count, caches, pcall = { 0, nil, nil }, 1, 4, #ARGV, {}, pcall
+local replies, size, at, count, caches, pcall = { 0, nil, nil }, 1, 5, #ARGV, {}, pcall
 while at <= count do
   local name, arity, calls = ARGV[at], tonumber(ARGV[at + 2]), tonumber(ARGV[at + 3])
   local cacheName, kind, role, version
   cacheName, kind, role, version, request = string.match(ARGV[at + 1], '^([^\31]*)\31(%a+)\31([^\31]*)\31([^\31]*)(.*)')
   cache = caches[cacheName]
   if not cache then
-    local state = typed(try('HMGET', head, 'fence', 'stamp:' .. cacheName, 'tagged:' .. cacheName))
-    if not state or state[1] ~= ARGV[1] then return redis.error_reply('FENCED the partition must be joined anew') end
+    local state = typed(try('HMGET', head, 'fence', 'stamp:' .. cacheName, 'tagged:' .. cacheName, 'last'))
+    -- Behind a proxy, Redis can go back in time on a connection that stays open.
+    if not state or state[1] ~= ARGV[1] or (size == 1 and later(ARGV[4], state[4])) then
+      return redis.error_reply('FENCED the partition must be joined anew')
+    end
     local prefix = base .. cacheName .. ':'
     cache = {
       name = cacheName, kind = kind, version = version, prefix = prefix, entries = prefix .. role,
@@ -58,5 +71,11 @@ while at <= count do
   end
 end
 if finish then replies[1] = finish() end
+-- A demoted master answers reads, from data that no join has vouched for. Only a write shows that it is a replica.
+-- This comes last, since a full server lets a script go on writing after its first write.
+if replies[1] == 0 then
+  local refusal = try('UNLINK', KEYS[3])
+  if type(refusal) == 'table' and string.find(refusal.err, 'READONLY', 1, true) then return refusal end
+end
 return replies
 `;

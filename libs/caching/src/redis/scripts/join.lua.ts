@@ -1,12 +1,12 @@
 /**
  * Joins a partition: creates its head and stream, replaces a revoked fence, and undoes a rollback.
  *
- * ARGV: the fence to revoke, a token, the stream's settings, the partition count, the witness's ID and origin, and
- * whether this is another server than last time.
+ * ARGV: the fence to revoke, a token, the stream's settings, the partition count, whether this is another server than
+ * last time, and the ID and origin of each entry that the process knows of.
  * Replies `{ fence, newest position, rolled back }`, or `{ count }` when Redis has another partition count.
  */
 export const JOIN: string = String.raw`
-local revoked, partitions, witness, witnessFrom, serverChanged = ARGV[1], ARGV[4], ARGV[5], ARGV[6], ARGV[7] == '1'
+local revoked, partitions, serverChanged = ARGV[1], ARGV[4], ARGV[5] == '1'
 
 -- A replica refuses this. A full server takes it, and then lets the rest of the script write.
 call('UNLINK', KEYS[3])
@@ -16,22 +16,21 @@ local function newestUpTo(id)
   return entry and entry[1] .. ' ' .. (entry[2][4] or '')
 end
 
-local state = typed(try('HMGET', head, 'fence', 'partitions', 'born', 'reset')) or {}
+local state = typed(try('HMGET', head, 'fence', 'partitions', 'born', 'reset', 'last')) or {}
 if not (string.find(state[1] or '', '^[%w_-]+$') and string.find(state[2] or '', '^%d+$')) then state = {} end
-local fence, born, reset = state[1], state[3], state[4]
+local fence, born, reset, last = state[1], state[3], state[4], state[5]
 if state[2] and state[2] ~= partitions then return { state[2] } end
 local newest, isNew, rolledBack = newestUpTo('+'), not fence, false
 
--- A reset that is later than the witness has dealt with this incident already.
-if fence and witness ~= '' and not later(reset, witness) then
-  local found = newestUpTo(witness)
-  if found then
-    rolledBack = found ~= witness .. ' ' .. witnessFrom
-  else
-    -- Trimming explains a stream that starts later, but not one that is gone or new on another server.
-    rolledBack = serverChanged and (not newest or later(born, witness))
-  end
+local function wasLost(id, from)
+  -- A reset that is later than the entry has dealt with this incident already.
+  if isNew or later(reset, id) then return false end
+  local found = newestUpTo(id)
+  if found then return found ~= id .. ' ' .. from end
+  -- Trimming explains a stream that starts later, but not one that is gone or new on another server.
+  return serverChanged and (not newest or later(born, id))
 end
+for at = 6, #ARGV, 2 do rolledBack = rolledBack or wasLost(ARGV[at], ARGV[at + 1]) end
 
 if isNew then
   call('UNLINK', head)
@@ -50,7 +49,8 @@ if rolledBack then
     end
   end
 end
-if isNew or rolledBack or not newest then
+-- Batches hold their witness against the head, so it has to name the stream's newest entry.
+if isNew or rolledBack or newest ~= last then
   local id
   newest, id = append(rolledBack and 'r' or '')
   if isNew or rolledBack then call('HSET', head, 'reset', id) end

@@ -21,14 +21,6 @@ local function keepHead(lifetime)
   if lifetime == math.huge then call('PERSIST', head) else call('PEXPIRE', head, lifetime + HOUR) end
 end
 
-local function later(id, than)
-  local time, sequence = string.match(id or '', '^(%d+)-(%d+)')
-  if not time then return false end
-  local otherTime, otherSequence = string.match(than, '^(%d+)-(%d+)')
-  if time == otherTime then return tonumber(sequence) > tonumber(otherSequence) end
-  return tonumber(time) > tonumber(otherTime)
-end
-
 -- Returns the new entry's position, and its ID.
 local function append(data)
   local maxLength, lifetime, ring, channel = streamSettings()
