@@ -44,6 +44,7 @@ while at <= count do
   if not cache then
     local state = typed(try('HMGET', head, 'fence', 'stamp:' .. cacheName, 'tagged:' .. cacheName, 'last'))
     -- Behind a proxy, Redis can go back in time on a connection that stays open.
+    -- That is checked only before the first call, since a batch that is turned away is sent again.
     if not state or state[1] ~= ARGV[1] or (size == 1 and later(ARGV[4], state[4])) then
       return redis.error_reply('FENCED the partition must be joined anew')
     end

@@ -2,7 +2,7 @@
  * Joins a partition: creates its head and stream, replaces a revoked fence, and undoes a rollback.
  *
  * ARGV: the fence to revoke, a token, the stream's settings, the partition count, whether this is another server than
- * last time, and the ID and origin of each entry that the process knows of.
+ * last time, and an ID and origin for the entry that a reader found missing and for the witness, where there is one.
  * Replies `{ fence, newest position, rolled back }`, or `{ count }` when Redis has another partition count.
  */
 export const JOIN: string = String.raw`
