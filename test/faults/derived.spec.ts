@@ -302,15 +302,11 @@ it('a fallback depends on what a loader read before it failed, also if that one 
   const failing = a.items.getOrAdd('part', held.wait);
   await held.reached;
   const strict = () => b.items.get('price').then(() => Promise.reject(new Error('a bad price')));
-  const leader = b.items.getOrAdd('part', strict);
-  const page = pages[1].getOrAdd('page', () => b.items.getOrAdd('part', strict).catch(() => 'fallback'));
-  const ended = Promise.allSettled([failing, leader]);
-  await b.inStep();
-  await b.items.invalidateTag('makes the next caller start a flight of its own');
   const unstorable = b.items.getOrAdd('part', () => () => 1);
-  await b.settle();
+  const page = pages[1].getOrAdd('page', () => b.items.getOrAdd('part', strict).catch(() => 'fallback'));
+  await b.inStep();
   held.fail(new Error('down'));
-  await Promise.all([ended, unstorable]);
+  await Promise.all([failing.catch(() => undefined), unstorable]);
   expect(await page).toBe('fallback');
   await a.items.set('price', 'good');
   await hears(b, a);

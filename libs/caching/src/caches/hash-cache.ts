@@ -1,4 +1,4 @@
-import type { Inspector } from '../coherence/inspector.js';
+import type { Admission } from '../coherence/admission.js';
 import { CacheArgumentError } from '../errors.js';
 import { type Copy, expirationIn, unshare, valueIn } from '../local/copy.js';
 import { HashItem, Items } from '../local/items.js';
@@ -26,7 +26,7 @@ export class CoreHashCache<T> extends LoadingCache implements HashCache<T> {
   constructor(
     paths: LoadingPaths,
     private readonly format: HashFormat,
-    private readonly inspector: Inspector,
+    private readonly admission: Admission,
   ) {
     super(paths);
   }
@@ -42,7 +42,7 @@ export class CoreHashCache<T> extends LoadingCache implements HashCache<T> {
     options?: LoadOptions<NonNullable<Loaded>>,
   ): Promise<HashFields<T> | Loaded> {
     const copy = this.reads.hit(key);
-    const isHit = copy && this.inspector.isWhole(copy);
+    const isHit = copy && this.admission.isWhole(copy);
     return (isHit ? this.reads.answer(copy) : this.readOrLoad(key, loader, options)) as Promise<HashFields<T> | Loaded>;
   }
 
@@ -129,7 +129,7 @@ export class CoreHashCache<T> extends LoadingCache implements HashCache<T> {
   private readFields(id: string, fields: readonly string[]): Promise<unknown[] | undefined> {
     return this.find(id, fields, (copy) => {
       const values = this.decodeFields(copy, fields);
-      return values && this.inspector.check(copy, values);
+      return values && this.admission.check(copy, values);
     }) as Promise<unknown[] | undefined>;
   }
 
@@ -141,7 +141,7 @@ export class CoreHashCache<T> extends LoadingCache implements HashCache<T> {
     try {
       return fields.map((field) => this.format.decodeField(copy.content as Items, field));
     } catch (error) {
-      return this.inspector.reject(copy, error);
+      return this.admission.reject(copy, error);
     }
   }
 

@@ -1,3 +1,4 @@
+import type { LoadPath } from '../coherence/load-path.js';
 import type { LoaderRunner } from '../coherence/loader-runner.js';
 import { SingleLoading } from '../coherence/loading.js';
 import { valueOf } from '../coherence/outcome.js';
@@ -9,17 +10,20 @@ import type { LoadContext } from './cache.interface.js';
 import { type CachePaths, checkFunction, CoreCache } from './core-cache.js';
 
 export interface LoadingPaths extends CachePaths {
+  readonly loads: LoadPath;
   readonly runner: LoaderRunner;
   readonly rehydrator: Rehydrator | undefined;
 }
 
 /** What value and hash caches have beyond sets: loaders and tags. */
 export abstract class LoadingCache extends CoreCache {
+  protected readonly loads: LoadPath;
   protected readonly runner: LoaderRunner;
   protected readonly rehydrator: Rehydrator | undefined;
 
   constructor(paths: LoadingPaths) {
     super(paths);
+    this.loads = paths.loads;
     this.runner = paths.runner;
     this.rehydrator = paths.rehydrator;
   }
@@ -36,7 +40,7 @@ export abstract class LoadingCache extends CoreCache {
       const id = encodeKey(key);
       checkFunction(loader, 'The loader');
       const loading = new SingleLoading(this.runner, key, loader, parseCallOptions(options, WRITE_OPTIONS, true));
-      const outcome = this.reads.getOrAdd(id, loading);
+      const outcome = this.loads.getOrAdd(id, loading);
       if (!this.rehydrator) return outcome.then(valueOf);
       const outcomes = outcome.then((only) => [only]);
       return this.rehydrator.watch(outcomes, loading).then(([only]) => valueOf(only));

@@ -1,4 +1,3 @@
-import type { Invalidator } from '../coherence/invalidator.js';
 import { CacheArgumentError, CacheUnavailableError } from '../errors.js';
 import { type Copy, expirationIn, valueIn } from '../local/copy.js';
 import type { Items } from '../local/items.js';
@@ -19,7 +18,6 @@ export class CoreSetCache<T> extends CoreCache implements SetCache<T> {
   constructor(
     paths: CachePaths,
     private readonly format: SetFormat,
-    private readonly invalidator: Invalidator,
   ) {
     super(paths);
   }
@@ -82,13 +80,6 @@ export class CoreSetCache<T> extends CoreCache implements SetCache<T> {
     const id = encodeKey(key);
     const remove = [...this.format.encode(listOf(members, 'members')).texts.keys()];
     return remove.length > 0 ? this.changeMembers('removeMembers', id, { remove }) : 0;
-  }
-
-  override async clear(): Promise<boolean> {
-    const confirmed = await super.clear();
-    // Sets go one by one, so a read may have put one back into L1, and a process does not hear its own announcements.
-    this.invalidator.apply('all', '');
-    return confirmed;
   }
 
   protected findExpiration(id: string): Promise<number | undefined> {

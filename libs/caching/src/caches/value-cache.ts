@@ -1,5 +1,5 @@
 import { type BatchCall, BatchLoading } from '../coherence/batch-loading.js';
-import type { Soon } from '../coherence/inspector.js';
+import type { Soon } from '../coherence/admission.js';
 import { type Outcome, valueOf } from '../coherence/outcome.js';
 import { CacheArgumentError } from '../errors.js';
 import { type Copy, expirationIn, valueIn } from '../local/copy.js';
@@ -171,9 +171,9 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
   private async loadMany(call: BatchCall, options: CallOptions): Promise<Map<string, Outcome>> {
     const loading = new BatchLoading(this.runner, call, options);
     const ids = [...call.items.keys()];
-    void this.monitor.traceCall('read', ids.length, () => new Promise((resolve) => (loading.onLookedUp = resolve)));
+    loading.onLookedUp = this.monitor.startSpan('read', ids.length);
     for (const id of ids) loading.expect(id);
-    const pending = Promise.all(ids.map((id) => this.reads.getOrAdd(id, loading)));
+    const pending = Promise.all(ids.map((id) => this.loads.getOrAdd(id, loading)));
     const outcomes = await (this.rehydrator?.watch(pending, loading) ?? pending);
     return new Map(ids.map((id, index) => [id, outcomes[index]]));
   }

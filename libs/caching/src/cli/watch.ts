@@ -76,7 +76,6 @@ class PartitionWatcher {
   }
 
   private print(entry: StreamEntry, topic: string): void {
-    const ignore = (): void => undefined;
     const invalidated = (mark: MarkName): void => {
       // A tag or a whole cache is invalidated in every partition, and a cache with two topics on both.
       const [firstTopic = topic] = this.app.registry.get(mark.cache)?.uses.keys() ?? [];
@@ -85,14 +84,7 @@ class PartitionWatcher {
       const [at, subject] = [timeAt(entry), dependencyOn(mark)];
       this.printer.result({ at, scope: mark.type, ...subject }, [`${at}  ${describeDependency(subject)}`]);
     };
-    const listener: CacheListener = {
-      invalidated,
-      sending: ignore,
-      renewed: ignore,
-      loadEnded: ignore,
-      epochEnded: ignore,
-      localHits: 0,
-    };
+    const listener: CacheListener = { invalidated };
     if (!dispatch(entry.data ?? '?', this.partition.index, { get: () => listener }, false)) this.printGap(entry, topic);
   }
 

@@ -4,7 +4,7 @@ import { lookupKey } from '../values/keys.js';
 import type { CallOptions } from '../options/call-options.js';
 import type { LoadContext, LoaderRunner } from './loader-runner.js';
 import type { Frame } from './call-context.js';
-import type { Claim } from './claims.js';
+import type { Flight } from './flight.js';
 import type { Loading } from './loading.js';
 
 export interface BatchCall {
@@ -15,7 +15,7 @@ export interface BatchCall {
 }
 
 interface Round {
-  readonly claims: Claim[];
+  readonly flights: Flight[];
   readonly values: Promise<Map<string, unknown>>;
   readonly start: () => void;
 }
@@ -27,6 +27,7 @@ interface Round {
 export class BatchLoading implements Loading {
   readonly single: boolean = false;
   readonly caller: Frame | undefined;
+  readonly askedAt: number;
   called: boolean = false;
   interruptions: number = 0;
   failure: unknown;
@@ -43,6 +44,7 @@ export class BatchLoading implements Loading {
     readonly options: CallOptions,
   ) {
     this.caller = runner.caller;
+    this.askedAt = runner.tick;
   }
 
   expect(id: string): void {
@@ -54,10 +56,10 @@ export class BatchLoading implements Loading {
     if (this.undecided.size === 0) this.startSoon();
   }
 
-  async load(claim: Claim): Promise<unknown> {
-    const { key: id } = claim;
+  async load(flight: Flight): Promise<unknown> {
+    const { key: id } = flight;
     const round = (this.round ??= this.openRound());
-    round.claims.push(claim);
+    round.flights.push(flight);
     this.pass(id);
     return (await round.values).get(id);
   }
@@ -80,19 +82,19 @@ export class BatchLoading implements Loading {
   }
 
   private openRound(): Round {
-    const claims: Claim[] = [];
+    const flights: Flight[] = [];
     let start = (): void => undefined;
-    const values = new Promise<void>((resolve) => (start = resolve)).then(() => this.callLoader(claims));
-    return { claims, values, start };
+    const values = new Promise<void>((resolve) => (start = resolve)).then(() => this.callLoader(flights));
+    return { flights, values, start };
   }
 
-  private async callLoader(claims: readonly Claim[]): Promise<Map<string, unknown>> {
-    const ids = new Set(claims.map(({ key }) => key));
+  private async callLoader(flights: readonly Flight[]): Promise<Map<string, unknown>> {
+    const ids = new Set(flights.map(({ key }) => key));
     const { items, loader } = this.call;
     const missing = [...items].filter(([id]) => ids.has(id));
     const asked = missing.map(([, item]) => item);
     this.called = true;
-    const loaded = await this.runner.run((context) => loader(asked, context), [], claims, this.caller);
+    const loaded = await this.runner.run((context) => loader(asked, context), [], flights, this.caller);
     if (!types.isMap(loaded)) {
       throw new CacheArgumentError('The loader of getOrAddMany must return a Map from each item to its value.');
     }

@@ -1,48 +1,32 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Dependencies, Holder } from './dependencies.js';
+import { AsyncLocalStorage, executionAsyncResource } from 'node:async_hooks';
+import { types } from 'node:util';
+import { promiseHooks } from 'node:v8';
+import type { Sources } from './evidence.js';
+import type { Caller } from './flight.js';
 import { type Enclosing, Overlap } from './overlap.js';
 import type { Transaction } from './transaction.js';
 
-/** A call that a loader's value is for. */
-export interface Awaiting extends Holder {
-  /** Stands for its cache. */
-  readonly owner: unknown;
-  /** The frames of the loaders that wait for it in turn. */
-  readonly callers: readonly Frame[] | undefined;
-}
-
 /** Where a call on a cache comes from. */
-export interface Frame {
-  /** Of the innermost loader. */
-  readonly load: Dependencies<Awaiting> | undefined;
-  /** `false` inside `untracked`. */
-  readonly records: boolean;
+export interface Frame extends Caller {
   /** Some may have ended since. */
   readonly transactions: readonly Transaction[];
-  readonly cache: string;
-  readonly parent: Frame | undefined;
-  /** How many loaders are around it, and how many of those were asked for a key that they were already loading. */
-  readonly depth: number;
-  readonly reentries: number;
 }
 
-export const OUTSIDE: Frame = {
-  load: undefined,
-  records: false,
-  transactions: [],
-  cache: '',
-  parent: undefined,
-  depth: 0,
-  reentries: 0,
-};
+export const OUTSIDE: Frame = { run: undefined, tracks: false, transactions: [] };
 
 /** Follows loaders and transactions through async calls. One serves the whole app. */
 export class CallContext {
   private readonly storage: AsyncLocalStorage<Frame> = new AsyncLocalStorage();
   private users: number = 0;
+  /** What `enter` has left to do once the code that is running now has returned, newest first. */
+  private readonly cleanups: (() => void)[] = [];
+  /** Set while the code that is running now is to leave a frame before it does anything new. */
+  private leave: (() => void) | undefined;
 
   get current(): Frame | undefined {
-    return this.users === 0 ? undefined : this.storage.getStore();
+    if (this.users === 0) return undefined;
+    this.leave?.();
+    return this.storage.getStore();
   }
 
   /** Each must be followed by one `release`. */
@@ -59,19 +43,54 @@ export class CallContext {
     return this.storage.run(frame, work);
   }
 
-  enter(frame: Frame): void {
-    this.storage.enterWith(frame);
-  }
-
   untracked<T>(work: () => T): T {
     const { current } = this;
-    return current ? this.run({ ...current, records: false }, work) : work();
+    return current ? this.run({ ...current, tracks: false }, work) : work();
+  }
+
+  /** Puts the code that is running now inside the frame, with all that it starts or awaits. */
+  enter(frame: Frame): void {
+    const [outer, resource] = [this.storage.getStore(), executionAsyncResource() as Record<symbol, unknown>];
+    this.storage.enterWith(frame);
+    // Before Node 24 the frame stays on what has called this code, such as a socket, whose next request would be inside.
+    this.afterReturn(() => {
+      if (types.isPromise(resource)) return;
+      for (const key of Object.getOwnPropertySymbols(resource)) if (resource[key] === frame) resource[key] = outer;
+    });
+  }
+
+  /**
+   * `enter`, for only the function that awaits what `start` gives, and for those that await that function.
+   * In `Promise.all([a(), b()])`, b runs on in the context that a has entered. It shows by making a promise of its own,
+   * or by calling a cache, after a has begun to wait.
+   */
+  enterWhileAwaiting<T extends object>(frame: Frame, start: () => T): T {
+    const outer = this.storage.getStore() ?? OUTSIDE;
+    this.enter(frame);
+    const started = start();
+    const leave = (): void => {
+      if (this.storage.getStore() === frame) this.storage.enterWith(outer);
+    };
+    const stopWatching = promiseHooks.onInit((_, parent) => {
+      if (parent === started) this.leave = leave;
+      else if (!parent && this.leave === leave) leave();
+    });
+    this.afterReturn(() => {
+      stopWatching();
+      this.leave = undefined;
+    });
+    return started;
+  }
+
+  private afterReturn(cleanup: () => void): void {
+    if (this.cleanups.unshift(cleanup) > 1) return;
+    void Promise.resolve().then(() => this.cleanups.splice(0).forEach((each) => each()));
   }
 }
 
 /** Where a read in this frame is recorded. */
-export function recorderOf(frame: Frame | undefined): Dependencies | undefined {
-  return frame?.records && !frame.load?.isComplete ? frame.load : undefined;
+export function sourcesOf(frame: Frame | undefined): Sources | undefined {
+  return frame?.tracks && !frame.run?.isComplete ? frame.run?.sources : undefined;
 }
 
 /** Work that a transaction has not awaited is outside it once it has ended. */
@@ -83,21 +102,4 @@ export function transactionOf(frame: Frame | undefined): Enclosing | undefined {
   if (!frame?.transactions.length) return undefined;
   const open = openTransactionsOf(frame);
   return open.length > 1 ? new Overlap(open) : open[0];
-}
-
-export function isInside(frame: Frame | undefined, load: unknown): boolean {
-  for (let around = frame; around; around = around.parent) if (around.load === load) return true;
-  return false;
-}
-
-/** Whether a load of this key is waiting for the frame's loader, directly or through other loaders. */
-export function isAwaitedBy(frame: Frame, owner: unknown, id: string): boolean {
-  const loads = new Set([frame.load]);
-  for (const load of loads) {
-    for (const holder of load && !load.isComplete ? load.holders : []) {
-      if (holder.owner === owner && holder.key === id) return true;
-      for (const caller of holder.callers ?? []) loads.add(caller.load);
-    }
-  }
-  return false;
 }

@@ -1,48 +1,135 @@
-import type { Mark } from '../local/marks.js';
+import { type Mark, typeOfMark, widen } from '../local/marks.js';
 
-/** It keeps between one and two times this many characters of marks, each counted with its overhead. */
+/** A window keeps between one and two times this many characters of marks, each counted with its overhead. */
 const MOST_CHARACTERS = 2 ** 21;
 const OVERHEAD = 32;
+/** An idle log lets go of its marks, unless they are too few to be worth new maps. */
+const FEW_CHARACTERS = 2 ** 12;
 
-/** When marks were last invalidated, by count. It is kept only while a transaction is open, which may ask later. */
-export class ChangeLog {
-  /** How many invalidations it has seen. */
-  count: number = 0;
+/** The ticks at which things last happened to one mark. */
+class History {
+  constructor(
+    /** By any process. */
+    public changed: number,
+    /** By this process. */
+    public changedHere: number,
+    /** Its entry was loaded again or given a new lifetime, which is no change. */
+    public renewed: number,
+  ) {}
+}
 
-  private recent: Map<Mark, number> = new Map();
-  private older: Map<Mark, number> = new Map();
-  private characters: number = 0;
+/** The histories of the marks that were met lately. */
+class Window {
+  characters: number = 0;
+
+  private recent: Map<Mark, History> = new Map();
+  private older: Map<Mark, History> = new Map();
+  /** Stands for every other mark, and is no earlier than anything that has happened to one. */
+  private forgotten: History = new History(0, 0, 0);
   private recentSince: number = 0;
-  private forgottenUpTo: number = 0;
-  private readers: number = 0;
 
+  read(mark: Mark): History {
+    return this.recent.get(mark) ?? this.older.get(mark) ?? this.forgotten;
+  }
+
+  write(mark: Mark): History {
+    let history = this.recent.get(mark);
+    if (history) return history;
+    const { changed, changedHere, renewed } = this.older.get(mark) ?? this.forgotten;
+    this.recent.set(mark, (history = new History(changed, changedHere, renewed)));
+    this.characters += mark.length + OVERHEAD;
+    return history;
+  }
+
+  rotate(now: number): void {
+    [this.older, this.recent, this.characters] = [this.recent, new Map(), 0];
+    [this.forgotten, this.recentSince] = [new History(this.recentSince, this.recentSince, this.recentSince), now];
+  }
+}
+
+/** The process's clock of changes, and the tick at which each mark last changed. What it has forgotten counts as changed. */
+export class ChangeLog {
+  now: number = 0;
+
+  /** Keys have a window of their own, so that many writes do not push the tags out. */
+  private readonly keys: Window = new Window();
+  private readonly groups: Window = new Window();
+  private readonly unsettled: Mark[] = [];
+  private readers: number = 0;
+  private skipped: number = 0;
+
+  /** `beforeForgetting` lets slow loads check their evidence while the log can still tell. */
+  constructor(private readonly beforeForgetting: () => void) {}
+
+  /** While it is not, nobody is going to ask about a mark. */
   get isOpen(): boolean {
     return this.readers > 0;
   }
 
+  /** Each must be followed by one `close`. */
   open(): void {
     this.readers++;
   }
 
   close(): void {
-    if (--this.readers > 0 || this.recent.size + this.older.size === 0) return;
-    this.rotate();
-    this.rotate();
+    if (--this.readers > 0 || this.keys.characters + this.groups.characters < FEW_CHARACTERS) return;
+    for (const window of [this.keys, this.keys, this.groups, this.groups]) window.rotate(this.now);
   }
 
-  add(mark: Mark): void {
-    if (!this.isOpen) return;
-    if ((this.characters += mark.length + OVERHEAD) > MOST_CHARACTERS) this.rotate();
-    this.recent.set(mark, ++this.count);
+  /** Comes before each change. While the log is closed, this is all that it needs. */
+  makeRoom(): void {
+    if (!this.isOpen) return this.skip();
+    this.rotateIfFull(this.keys);
+    this.rotateIfFull(this.groups);
   }
 
-  /** The count at the mark's last invalidation, or a later one if that has been forgotten. */
-  lastChangeOf(mark: Mark): number {
-    return this.recent.get(mark) ?? this.older.get(mark) ?? this.forgottenUpTo;
+  /** Any mark may have changed. */
+  skip(): void {
+    this.skipped = ++this.now;
   }
 
-  private rotate(): void {
-    [this.older, this.recent, this.characters] = [this.recent, new Map(), 0];
-    [this.forgottenUpTo, this.recentSince] = [this.recentSince, this.count];
+  change(mark: Mark, isMadeHere: boolean): void {
+    const history = this.windowOf(mark).write(mark);
+    history.changed = this.groups.write(widen(mark)).changed = ++this.now;
+    if (isMadeHere) history.changedHere = this.now;
+  }
+
+  renew(mark: Mark): void {
+    this.rotateIfFull(this.keys);
+    this.keys.write(mark).renewed = ++this.now;
+  }
+
+  /** For a change that later reads may overtake. It counts as later than any of them, until the returned function is called. */
+  unsettle(marks: readonly Mark[]): () => void {
+    const reached = [...marks, ...marks.map(widen)];
+    this.unsettled.push(...reached);
+    return () => reached.forEach((mark) => this.unsettled.splice(this.unsettled.indexOf(mark), 1));
+  }
+
+  /** Whether no mark at all has changed since this tick, which spares the usual call from naming its marks. */
+  isQuietSince(tick: number): boolean {
+    return tick === this.now && this.unsettled.length === 0;
+  }
+
+  changedSince(mark: Mark, tick: number): boolean {
+    return this.skipped > tick || this.windowOf(mark).read(mark).changed > tick || this.unsettled.includes(mark);
+  }
+
+  changedHereSince(mark: Mark, tick: number): boolean {
+    return this.windowOf(mark).read(mark).changedHere > tick;
+  }
+
+  renewedSince(mark: Mark, tick: number): boolean {
+    return this.keys.read(mark).renewed > tick;
+  }
+
+  private rotateIfFull(window: Window): void {
+    if (window.characters <= MOST_CHARACTERS) return;
+    this.beforeForgetting();
+    window.rotate(this.now);
+  }
+
+  private windowOf(mark: Mark): Window {
+    return typeOfMark(mark) === 'key' ? this.keys : this.groups;
   }
 }

@@ -1,9 +1,11 @@
+import type { Tokens } from '../store/entry-store.js';
+
 /** A write that waits for the commit. */
 export interface HeldWrite {
   readonly tags: readonly string[];
   readonly bytes: number;
-  /** `ticket` lets the store refuse it if the key has just been changed. */
-  store(ticket: string): Promise<unknown>;
+  /** `tokens` let the store refuse it if the key has just been changed. */
+  store(tokens: Tokens): Promise<unknown>;
   /** Without it, the write replaces the entry, and makes the earlier writes of its key pointless. */
   readonly inPlace?: ChangeInPlace;
 }
@@ -14,10 +16,15 @@ interface ChangeInPlace {
   readonly forgo: () => Promise<unknown>;
 }
 
-/** The writes of one key that a transaction holds. With none, the key is removed. */
+/** The writes of one key that a transaction holds, each with the step at which it was made. With none, the key is removed. */
 export class HeldWrites {
-  /** A write with doubts is not stored. */
-  private held: { readonly write: HeldWrite; doubts: number }[] = [];
+  readonly tags: Set<string> = new Set();
+  /** Those of the entry that they build on, once a tag's invalidation has made them matter. `undefined` may be any. */
+  entryTags: Promise<readonly string[] | undefined> | undefined;
+
+  private held: { readonly write: HeldWrite; readonly step: number }[] = [];
+
+  constructor(readonly id: string) {}
 
   get isEmpty(): boolean {
     return this.held.length === 0;
@@ -28,41 +35,28 @@ export class HeldWrites {
     return this.held[0]?.write.inPlace !== undefined;
   }
 
-  /** Whether storing them does more than remove. */
-  get storeAnything(): boolean {
-    return this.held.some(({ doubts }) => doubts === 0);
+  get lastStep(): number {
+    return this.held.at(-1)?.step ?? 0;
   }
 
-  get firstTags(): readonly string[] {
-    return this.held[0]?.write.tags ?? [];
-  }
-
-  get tags(): string[] {
-    return this.held.flatMap(({ write }) => write.tags);
-  }
-
-  add(write: HeldWrite): void {
+  add(write: HeldWrite, step: number): void {
     if (!write.inPlace) this.drop();
-    this.held.push({ write, doubts: 0 });
+    this.held.push({ write, step });
+    for (const tag of write.tags) this.tags.add(tag);
   }
 
   drop(): void {
     this.held = [];
+    this.tags.clear();
+    this.entryTags = undefined;
   }
 
-  /** Doubts the writes so far, and gives a function that takes this doubt back. */
-  doubt(): () => void {
-    const doubted = [...this.held];
-    for (const held of doubted) held.doubts++;
-    return () => doubted.forEach((held) => held.doubts--);
-  }
-
-  /** Sends them in order. One with doubts removes what it would have changed. */
-  store(ticket: string, removeKey: () => Promise<unknown>): Promise<unknown> {
+  /** Sends them in order. Without tokens, or if it was made by the step `doubted`, a write removes what it would have changed. */
+  store(tokens: Tokens | undefined, doubted: number, removeKey: () => Promise<unknown>): Promise<unknown> {
     if (this.isEmpty) return removeKey();
     return Promise.all(
-      this.held.map(({ write, doubts }) =>
-        doubts === 0 ? write.store(ticket) : (write.inPlace?.forgo ?? removeKey)(),
+      this.held.map(({ write, step }) =>
+        tokens && step > doubted ? write.store(tokens) : (write.inPlace?.forgo ?? removeKey)(),
       ),
     );
   }

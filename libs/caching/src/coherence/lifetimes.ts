@@ -7,6 +7,11 @@ import type { Renewal, Timing } from '../local/entry.js';
 export class Lifetimes {
   constructor(private readonly policy: ResolvedPolicy) {}
 
+  /** Whether a write with these options is a removal. */
+  isOver({ expiresAt }: CallOptions, now: number): boolean {
+    return expiresAt !== undefined && expiresAt - now < 1;
+  }
+
   /** A lifetime of zero or less means that the expiration has passed. */
   ofWrite({ ttl, expiresAt }: CallOptions, now: number): Timing {
     if (expiresAt !== undefined) return this.exactly(Math.floor(lifetimeUntil(now, expiresAt)), now);

@@ -2,11 +2,9 @@ import { CacheArgumentError, CacheLoadTimeoutError } from '../errors.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { CacheKey } from '../values/keys.js';
 import type { Monitor } from '../reporting/monitor.js';
-import { type Awaiting, type Frame, OUTSIDE } from './call-context.js';
-import type { Claim } from './claims.js';
-import { Dependencies } from './dependencies.js';
-import type { Dependents } from './dependents.js';
-import type { RunningLoads } from './running-loads.js';
+import { type Frame, OUTSIDE } from './call-context.js';
+import type { Changes } from './changes.js';
+import { type Flight, LoaderRun } from './flight.js';
 
 /** Past these, loaders inside loaders are taken to go on for ever. */
 const DEEPEST = 10_000;
@@ -36,8 +34,7 @@ class Context implements LoadContext {
 /** Calls loaders, within their timeout, and reports on them. */
 export class LoaderRunner {
   constructor(
-    private readonly running: RunningLoads,
-    private readonly dependents: Dependents,
+    private readonly changes: Changes,
     private readonly isShared: boolean,
     private readonly monitor: Monitor,
     private readonly time: TimeProvider,
@@ -47,61 +44,62 @@ export class LoaderRunner {
 
   /** Nobody waits for a load in the background. */
   get caller(): Frame | undefined {
-    return this.background ? undefined : this.running.context.current;
+    return this.background ? undefined : this.changes.context.current;
+  }
+
+  get tick(): number {
+    return this.changes.log.now;
   }
 
   inBackground(timeout: number): LoaderRunner {
-    const { running, dependents, isShared, monitor, time } = this;
-    return new LoaderRunner(running, dependents, isShared, monitor, time, Math.min(timeout, this.timeout), true);
+    const { changes, isShared, monitor, time } = this;
+    return new LoaderRunner(changes, isShared, monitor, time, Math.min(timeout, this.timeout), true);
   }
 
-  /** Runs the loader for these claims, and gives them what it reads from caches as their dependencies. */
+  /** Runs the loader for these flights. What it reads from caches becomes the sources in their evidence. */
   async run(
     loader: (context: LoadContext) => unknown,
     key: CacheKey,
-    claims: readonly Claim[],
+    flights: readonly Flight[],
     caller: Frame = OUTSIDE,
   ): Promise<unknown> {
-    const { monitor, running } = this;
+    const { monitor, changes } = this;
     const began = monitor.reporter.listening ? this.time.now() : undefined;
     const context = new Context(key);
-    const frame = this.frameFor(claims, caller);
+    const run = this.begin(flights, caller.run);
     const isPlain = this.timeout === Infinity && monitor.reporter.tracer === undefined;
     monitor.loads++;
-    running.start(claims);
+    changes.running.start(run);
     try {
       // A query builder starts only when it is awaited, which has to happen inside too.
       const start = (): unknown =>
-        Promise.resolve(isPlain ? loader(context) : this.supervise(loader, context, claims.length));
-      const value = await running.context.run(frame, start);
-      if (began !== undefined) this.report(began, claims.length, 'loaded', undefined);
+        Promise.resolve(isPlain ? loader(context) : this.supervise(loader, context, flights.length));
+      const value = await changes.context.run({ run, tracks: true, transactions: caller.transactions }, start);
+      if (began !== undefined) this.report(began, flights.length, 'loaded', undefined);
       return value;
     } catch (error) {
       monitor.loadFailures++;
-      if (began !== undefined) this.report(began, claims.length, 'failed', error);
+      if (began !== undefined) this.report(began, flights.length, 'failed', error);
       throw error;
     } finally {
-      frame.load.isComplete = true;
-      running.end(claims);
+      run.isComplete = true;
+      changes.running.end(run);
     }
   }
 
-  private frameFor(claims: readonly Claim[], caller: Frame): Frame & { load: Dependencies<Awaiting> } {
-    const parent = caller.load && !caller.load.isComplete ? caller : undefined;
+  private begin(flights: readonly Flight[], around: LoaderRun | undefined): LoaderRun {
+    const { cache } = this.monitor;
+    const parent = around?.isComplete ? undefined : around;
     const depth = (parent?.depth ?? 0) + 1;
-    const reentries = (parent?.reentries ?? 0) + Number(claims.some(({ isReentry }) => isReentry));
-    if (depth > DEEPEST || reentries > MOST_REENTRIES) throw endlessRecursion(this.monitor.cache, parent);
-    const load = new Dependencies<Awaiting>(this.dependents, this.isShared, claims);
-    for (const claim of claims) claim.dependencies = load;
-    return {
-      load,
-      records: true,
-      transactions: caller.transactions,
-      cache: this.monitor.cache,
-      parent,
-      depth,
-      reentries,
-    };
+    const reentries = (parent?.reentries ?? 0) + Number(flights.some(({ isReentry }) => isReentry));
+    if (depth > DEEPEST || reentries > MOST_REENTRIES) throw endlessRecursion(cache, parent);
+    const sources = this.changes.openSources(this.isShared, flights.length);
+    const run = new LoaderRun(cache, flights, sources, parent, depth, reentries);
+    for (const flight of flights) {
+      flight.run = run;
+      flight.evidence.sources = sources;
+    }
+    return run;
   }
 
   private supervise(loader: (context: LoadContext) => unknown, context: Context, keys: number): Promise<unknown> {
@@ -125,9 +123,9 @@ export class LoaderRunner {
   }
 }
 
-function endlessRecursion(cache: string, caller: Frame | undefined): CacheArgumentError {
+function endlessRecursion(cache: string, around: LoaderRun | undefined): CacheArgumentError {
   const caches = new Set([cache]);
-  for (let frame = caller; frame; frame = frame.parent) caches.add(frame.cache);
+  for (let run = around; run; run = run.parent) caches.add(run.cache);
   const names = [...caches].map((name) => JSON.stringify(name)).join(', ');
   return new CacheArgumentError(`Loaders call each other without end, in a cycle through the caches ${names}.`);
 }

@@ -1,7 +1,7 @@
 import type { CallOptions } from '../options/call-options.js';
 import type { CacheKey } from '../values/keys.js';
 import type { Frame } from './call-context.js';
-import type { Claim } from './claims.js';
+import type { Flight } from './flight.js';
 import type { LoadContext, LoaderRunner } from './loader-runner.js';
 
 /** The loader and options of one `getOrAdd` or `getOrAddMany` call. The read path asks it for values key by key. */
@@ -11,6 +11,8 @@ export interface Loading {
   readonly caller: Frame | undefined;
   /** Whether the call has one key, and so gets spans of its own. */
   readonly single: boolean;
+  /** The tick at which the call was made. */
+  readonly askedAt: number;
   /** Whether the loader has been called. */
   readonly called: boolean;
   /** How often an invalidation has ended a wait of this call for a lock. */
@@ -21,8 +23,8 @@ export interface Loading {
   expect(id: string): void;
   /** The key does not need the loader for now. */
   pass(id: string): void;
-  /** The claim gets the dependencies of the value. */
-  load(claim: Claim): Promise<unknown>;
+  /** The flight's evidence gets the sources of the value. */
+  load(flight: Flight): Promise<unknown>;
   /** The same loader, for a rehydration. */
   inBackground(timeout: number): Loading;
 }
@@ -32,6 +34,7 @@ export class SingleLoading implements Loading {
   readonly called: boolean = false;
   interruptions: number = 0;
   readonly caller: Frame | undefined;
+  readonly askedAt: number;
 
   constructor(
     private readonly runner: LoaderRunner,
@@ -40,14 +43,15 @@ export class SingleLoading implements Loading {
     readonly options: CallOptions,
   ) {
     this.caller = runner.caller;
+    this.askedAt = runner.tick;
   }
 
   expect(): void {}
 
   pass(): void {}
 
-  load(claim: Claim): Promise<unknown> {
-    return this.runner.run(this.loader, this.key, [claim], this.caller);
+  load(flight: Flight): Promise<unknown> {
+    return this.runner.run(this.loader, this.key, [flight], this.caller);
   }
 
   inBackground(timeout: number): Loading {

@@ -1,13 +1,13 @@
 import type { EndedLoad, Lock } from '../store/entry-store.js';
 import { LONGEST_SYSTEM_DELAY, type TimeProvider } from '../time/time-provider.js';
-import type { Claim } from './claims.js';
+import type { Flight } from './flight.js';
 
 /**
  * Waits for the load that holds a lock in Redis. Resolves with its end, or with nothing when it is time to look again:
- * the key was invalidated, the lock has expired, or the caller's patience has.
+ * the key was invalidated, a newer flight has taken over, the lock has expired, or the caller's patience has.
  */
 export function waitForLoad(
-  claim: Claim,
+  flight: Flight,
   lock: Lock,
   time: TimeProvider,
   patience: number,
@@ -16,17 +16,17 @@ export function waitForLoad(
     const finish = (ended?: EndedLoad): void => {
       patienceTimer.cancel();
       clearTimeout(lockTimer);
-      claim.wake = undefined;
+      flight.wake = undefined;
       resolve(ended);
     };
     const patienceTimer = time.schedule(patience, finish);
     // The lock runs on the server's clock, so this is a network deadline, and a paused fake clock cannot hang the call.
     const lockTimer = setTimeout(finish, Math.min(lock.timeLeft + 1, LONGEST_SYSTEM_DELAY));
-    claim.wake = (): void => {
-      if (claim.endedLoad?.holder === lock.holder) finish(claim.endedLoad);
-      else if (claim.revoked || claim.epoch.ended) finish();
+    flight.wake = (): void => {
+      if (flight.endedLoad?.holder === lock.holder) finish(flight.endedLoad);
+      else if (!flight.evidence.stands || flight.flights.get(flight.key) !== flight) finish();
     };
     // The news may have overtaken the reply.
-    claim.wake();
+    flight.wake();
   });
 }

@@ -1,6 +1,8 @@
 import type { Invalidation, Mark } from '../local/marks.js';
+import type { Tokens } from '../store/entry-store.js';
+import type { Participant, WritableParticipant } from './effects.js';
 import type { HeldWrite } from './held-writes.js';
-import { type Participant, Transaction } from './transaction.js';
+import { Transaction } from './transaction.js';
 
 /** What a call on a cache needs of the transaction, or transactions, that it is inside. */
 export type Enclosing = Pick<
@@ -28,11 +30,11 @@ export class Overlap implements Enclosing {
   }
 
   /** The last to commit stores the write. Each one before it removes the old value. */
-  hold(cache: Participant, id: string, write: HeldWrite): Promise<boolean> {
+  hold(cache: WritableParticipant, id: string, write: HeldWrite): Promise<boolean> {
     let uncommitted = this.transactions.length;
     const removeOld =
       write.inPlace?.forgo ?? ((): Promise<unknown> => Transaction.applyFor(this.transactions, cache, 'key', id));
-    const store = (ticket: string): Promise<unknown> => (--uncommitted === 0 ? write.store(ticket) : removeOld());
+    const store = (tokens: Tokens): Promise<unknown> => (--uncommitted === 0 ? write.store(tokens) : removeOld());
     return this.inEach((transaction) => transaction.hold(cache, id, { ...write, store }));
   }
 

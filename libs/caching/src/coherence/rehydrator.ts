@@ -1,16 +1,15 @@
 import { Copy, type Rehydration } from '../local/copy.js';
-import type { ResolvedPolicy, ResolvedRehydrate } from '../options/settings.js';
+import type { ResolvedRehydrate } from '../options/settings.js';
 import { Unconfirmed } from '../reporting/unconfirmed.js';
-import type { EntryStore } from '../store/entry-store.js';
+import { type EntryStore, isEntry, isLock, OCCUPIED } from '../store/entry-store.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import { MOST_TAGS } from '../values/keys.js';
+import type { Admission } from './admission.js';
 import { transactionOf } from './call-context.js';
-import type { Claim, Claims } from './claims.js';
-import type { Filler, Permit } from './filler.js';
-import { Flight } from './flight.js';
-import type { Inspector } from './inspector.js';
+import { AGAIN, type Flight } from './flight.js';
+import type { LoadPath } from './load-path.js';
 import type { Loading } from './loading.js';
-import { type Outcome, Unstorable } from './outcome.js';
+import type { Outcome } from './outcome.js';
 
 const SHORTEST_TIMEOUT = 1000;
 
@@ -22,11 +21,9 @@ export class Rehydrator {
 
   constructor(
     private readonly store: EntryStore,
-    private readonly claims: Claims,
-    private readonly inspector: Inspector,
-    private readonly filler: Filler,
+    private readonly admission: Admission,
+    private readonly loads: LoadPath,
     private readonly settings: ResolvedRehydrate,
-    private readonly lock: ResolvedPolicy['lock'],
     private readonly time: TimeProvider,
   ) {}
 
@@ -52,45 +49,52 @@ export class Rehydrator {
   }
 
   private async rehydrate(copy: DueCopy, loading: Loading): Promise<void> {
-    const { key: id, rehydration } = copy;
+    const { key: id, rehydration: previous } = copy;
     const { baseCooldown, maxCooldown } = this.settings;
-    const claim = this.claims.open(id, this.time.now());
+    const { flights } = this.loads;
+    const flight = flights.open(id, tagsFor(copy, loading), this.time.now());
     let pause = baseCooldown;
     this.running.add(id);
-    rehydration.dueAt = copy.expiresAt;
+    previous.dueAt = copy.expiresAt;
     try {
-      const permit = await this.permit(claim, copy, loading);
-      if (typeof permit === 'number') return void (pause = permit || pause);
-      pause = Math.min(baseCooldown * 2 ** rehydration.failures++, maxCooldown);
-      const outcome = this.filler.load({ ...permit, cooldown: { failures: rehydration.failures, pause } }, loading);
-      // A caller that misses meanwhile waits behind the lock. Without one it joins, and loads for itself on failure.
-      const orNothing = outcome.catch(() => new Unstorable(undefined));
-      if (!this.store.isShared) claim.flight = new Flight(orNothing, claim.began + this.lock.wait);
+      const refusal = await this.takeLease(flight, previous);
+      if (refusal !== undefined) return void (pause = refusal || pause);
+      pause = Math.min(baseCooldown * 2 ** previous.failures++, maxCooldown);
+      // A caller that misses meanwhile waits behind the lock. In memory there is none, and it joins.
+      if (!this.store.isShared) flights.list(flight, flights.get(id));
+      const cooldown = { failures: previous.failures, pause };
       // A failure is reported as a failed load, and the entry stays until it expires.
-      await orNothing;
+      await this.loads.load(flight, loading, { previous, cooldown }).catch(() => undefined);
     } finally {
-      rehydration.dueAt = Math.min(this.time.now() + pause, copy.expiresAt);
+      previous.dueAt = Math.min(this.time.now() + pause, copy.expiresAt);
       this.running.delete(id);
-      this.claims.close(claim);
+      flights.releaseLease(flight);
+      flight.land(undefined, AGAIN);
       loading.pass(id);
     }
   }
 
-  /** A permit, or how long to leave the key alone, where 0 is the usual pause. */
-  private async permit(claim: Claim, copy: DueCopy, loading: Loading): Promise<Permit | number> {
-    const previous = copy.rehydration;
-    // The new entry keeps the old one's tags, or a later `invalidateTag` would miss it.
-    const union = [...new Set([...copy.tags, ...loading.options.tags])].sort();
-    const tags = union.length > (loading.options.resultTags ? MOST_TAGS / 2 : MOST_TAGS) ? loading.options.tags : union;
-    const result = await this.store.lease(claim.key, { reason: 'rehydrate', mode: 'skip', tags, caller: claim });
-    if (result instanceof Unconfirmed) return 0;
-    const { lease, lock, entry } = result;
-    if (!lease) return lock?.timeLeft ?? 0;
-    previous.failures = Math.max(previous.failures, lease.failures);
-    const isNewer = entry?.renewal?.revision !== previous.revision && (await this.inspector.accept(claim, entry));
-    if (!isNewer) return { claim, tags, lease, previous };
-    // Another process has just done it.
-    this.store.release(lease);
-    return 0;
+  /** Nothing if the load may start. Otherwise how long to leave the key alone, where 0 is the usual pause. */
+  private async takeLease(flight: Flight<Outcome>, previous: Rehydration): Promise<number | undefined> {
+    const { key: id, evidence } = flight;
+    const { tags } = evidence;
+    const grant = await this.store.lease(id, { mode: 'rehydrate', tags, replaces: '*' });
+    if (grant === undefined) return undefined;
+    if (grant instanceof Unconfirmed || grant === OCCUPIED) return 0;
+    if (isLock(grant)) return grant.timeLeft;
+    flight.lease = grant;
+    previous.failures = Math.max(previous.failures, grant.failures);
+    const found = await this.store.read(id, undefined, tags);
+    // Another process may have just done it.
+    const isNewer = isEntry(found) && found.renewal?.revision !== previous.revision;
+    if (found instanceof Unconfirmed || (isNewer && (await this.admission.accept(evidence, found)))) return 0;
+    evidence.setTags(tags);
+    return undefined;
   }
+}
+
+/** The new entry keeps the old one's tags, or a later `invalidateTag` would miss it. */
+function tagsFor(copy: Copy, { options }: Loading): readonly string[] {
+  const union = [...new Set([...copy.tags, ...options.tags])].sort();
+  return union.length > (options.resultTags ? MOST_TAGS / 2 : MOST_TAGS) ? options.tags : union;
 }

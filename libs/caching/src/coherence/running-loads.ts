@@ -1,43 +1,62 @@
 import { HEAP_LIMIT } from '../options/heap-limit.js';
 import type { CallContext } from './call-context.js';
-import type { Claim } from './claims.js';
+import type { LoaderRun } from './flight.js';
 
-/** A claim, its flight, its lease and the promises that wait for its loader. */
-const BYTES_PER_CLAIM = 2048;
-const MOST_CLAIMS = HEAP_LIMIT / 8 / BYTES_PER_CLAIM;
+/** A flight, its evidence, its lease and the promises that wait for its loader. */
+const BYTES_PER_FLIGHT = 2048;
+const MOST_FLIGHTS = HEAP_LIMIT / 8 / BYTES_PER_FLIGHT;
+/** In real time, since other processes are waiting. */
+const REVIEW_DELAY = 50;
 
 /**
  * The app's loaders that have not settled. Past the bound, the library lets go of the oldest, which may never settle.
  * Its callers still get its value, which is not stored.
  */
 export class RunningLoads {
-  private readonly running: Set<readonly Claim[]> = new Set();
-  private claims: number = 0;
+  private readonly running: Set<LoaderRun> = new Set();
+  private flights: number = 0;
   /** It is kept, since a new one would walk over all that were deleted. */
-  private oldest: Iterator<readonly Claim[]> | undefined;
+  private oldest: Iterator<LoaderRun> | undefined;
+  private isReviewDue: boolean = false;
 
-  constructor(readonly context: CallContext) {}
+  constructor(private readonly context: CallContext) {}
 
-  start(claims: readonly Claim[]): void {
+  start(run: LoaderRun): void {
     this.context.retain();
-    while (this.claims > MOST_CLAIMS) this.abandon((this.oldest ??= this.running.values()).next().value);
-    this.running.add(claims);
-    this.claims += claims.length;
+    while (this.flights > MOST_FLIGHTS) this.abandon((this.oldest ??= this.running.values()).next().value);
+    this.running.add(run);
+    this.flights += run.flights.length;
   }
 
-  end(claims: readonly Claim[]): void {
-    if (!this.running.delete(claims)) return;
-    this.claims -= claims.length;
-    if (this.claims < MOST_CLAIMS / 2) this.oldest = undefined;
+  end(run: LoaderRun): void {
+    if (!this.running.delete(run)) return;
+    this.flights -= run.flights.length;
+    if (this.flights < MOST_FLIGHTS / 2) this.oldest = undefined;
     this.context.release();
   }
 
-  private abandon(claims: readonly Claim[]): void {
-    this.end(claims);
-    claims[0]?.dependencies?.spoil();
-    for (const claim of claims) {
-      claim.revoked = true;
-      claim.owner.close(claim);
+  /** After a change. A load whose source has changed gives its lock up, so that others do not wait for it in vain. */
+  reviewSoon(): void {
+    if (this.isReviewDue || this.running.size === 0) return;
+    this.isReviewDue = true;
+    setTimeout(() => {
+      this.isReviewDue = false;
+      for (const { sources, flights } of this.running)
+        if (!sources.stand) for (const flight of flights) flight.flights.releaseLease(flight);
+    }, REVIEW_DELAY).unref();
+  }
+
+  /** Evidence that has been checked needs nothing older from the log. */
+  checkAll(): void {
+    for (const { flights } of this.running) for (const { evidence } of flights) void evidence.stands;
+  }
+
+  private abandon(run: LoaderRun): void {
+    this.end(run);
+    run.sources.spoil(Infinity);
+    for (const flight of run.flights) {
+      flight.flights.releaseLease(flight);
+      flight.flights.close(flight);
     }
   }
 }

@@ -1,17 +1,19 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Observable } from 'rxjs';
 import type { BaseCache, Cache, CacheDefinition } from '../caches/cache.interface.js';
-import { CallContext, transactionOf } from '../coherence/call-context.js';
-import { Dependents } from '../coherence/dependents.js';
+import { AppTags } from '../coherence/app-tags.js';
+import { CallContext } from '../coherence/call-context.js';
+import { Changes } from '../coherence/changes.js';
 import { SourceListener } from '../coherence/invalidator.js';
-import { RunningLoads } from '../coherence/running-loads.js';
-import { Transactions } from '../coherence/transactions.js';
+import { Pins } from '../coherence/pins.js';
+import { TransactionManager } from '../coherence/transaction-manager.js';
 import { followClient } from '../databases/follow-client.js';
 import { CacheConfigurationError } from '../errors.js';
 import { EventTopic } from '../events/event-topic.js';
 import type { Topic } from '../events/topic.interface.js';
 import { TopicFeeds } from '../invalidation/topic-feeds.js';
 import { LocalBudget } from '../local/local-budget.js';
+import { CacheMarks, EVERY_CACHE } from '../local/marks.js';
 import { parseTag } from '../options/call-options.js';
 import { type RedisSettings, resolvePolicy, resolveTopic, type Settings } from '../options/settings.js';
 import { resolveStream, type StreamSettings } from '../redis/partition/stream.js';
@@ -19,7 +21,7 @@ import { RedisClient } from '../redis/redis-client.js';
 import { serverHealth } from '../redis/server-health.js';
 import { Reporter } from '../reporting/reporter.js';
 import type { CacheEvent, CacheLogger, CacheTracer, CachingHealth } from '../reporting/reporting.interface.js';
-import { RedisStores } from '../store/redis/redis-stores.js';
+import { RedisBackend } from '../store/redis/redis-backend.js';
 import { Metronome } from '../time/metronome.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { CacheClass } from '../values/classes.js';
@@ -38,12 +40,12 @@ interface Defined<T> {
 export class CachingCore {
   readonly events$: Observable<CacheEvent>;
   readonly context: CallContext = new CallContext();
-  readonly transactions: Transactions;
+  readonly transactions: TransactionManager;
 
-  private readonly dependents: Dependents = new Dependents();
+  private readonly changes: Changes = new Changes(this.context);
   private readonly reporter: Reporter;
   private readonly metronome: Metronome;
-  private readonly redis: RedisStores | undefined;
+  private readonly redis: RedisBackend | undefined;
   private readonly parts: AppParts;
   private readonly definedCaches: Map<string, Defined<CreatedCache>> = new Map();
   private readonly definedTopics: Map<string, Defined<EventTopic<unknown>>> = new Map();
@@ -62,10 +64,11 @@ export class CachingCore {
     this.reporter = new Reporter(logger);
     this.metronome = new Metronome(time);
     this.redis = settings.redis && this.connect(settings.redis);
-    this.transactions = new Transactions(this.context, this.dependents, () => this.redis?.openIntent());
-    const { redis, dependents, context, reporter } = this;
-    const [running, budget] = [new RunningLoads(context), new LocalBudget(settings.localMaxBytes)];
-    this.parts = { redis, dependents, context, running, budget, reporter, time };
+    const { redis, changes, reporter } = this;
+    this.transactions = new TransactionManager(changes, () => redis?.openIntent());
+    const everyCache = new CacheMarks(EVERY_CACHE, [...Array(redis?.client.layout.partitions ?? 1).keys()]);
+    const [appTags, budget] = [new AppTags(changes, everyCache, redis), new LocalBudget(settings.localMaxBytes)];
+    this.parts = { redis, changes, appTags, pins: new Pins(changes), budget, reporter, time };
     this.events$ = this.reporter.events$;
     if (!this.redis) logger.log('No Redis is configured, so the caches live in this process alone.');
   }
@@ -120,13 +123,9 @@ export class CachingCore {
 
   /** Reaches every value and hash cache of the app, also those that only other processes define. */
   async invalidateTag(tag: string): Promise<boolean> {
-    const { redis } = this;
     const encoded = parseTag(tag);
-    const transaction = transactionOf(this.context.current);
     const own = this.caches().flatMap((cache) => (cache.kind === 'set' ? [] : (cache as Cache).invalidateTag(tag)));
-    const foreign =
-      redis && (transaction?.invalidate(redis.others, 'tag', encoded) ?? redis.others.invalidate('tag', encoded));
-    return (await Promise.all([...own, foreign ?? true])).every(Boolean);
+    return (await Promise.all([...own, this.parts.appTags.invalidate(encoded)])).every(Boolean);
   }
 
   trace(tracer: CacheTracer | undefined): void {
@@ -177,11 +176,11 @@ export class CachingCore {
     reporter.close();
   }
 
-  private connect(server: RedisSettings): RedisStores {
+  private connect(server: RedisSettings): RedisBackend {
     const { appName, timeout } = this.settings;
     const streamSettingsOf = (topic: string): StreamSettings => resolveStream(this.settings, topic);
     const client = new RedisClient(server, appName, timeout, streamSettingsOf, this.reporter, this.time);
-    return new RedisStores(client, (topic) => this.feedsOf(topic), this.metronome, new SourceListener(this.dependents));
+    return new RedisBackend(client, (topic) => this.feedsOf(topic), this.metronome, new SourceListener(this.changes));
   }
 
   private once<T>(defined: Map<string, Defined<T>>, definition: CacheDefinition, create: () => T): T {
@@ -230,7 +229,7 @@ export class CachingCore {
         resolveTopic(this.settings, topic),
         this.time,
         this.metronome,
-        this.dependents.joint,
+        this.changes.joint,
         this.reporter,
       );
     this.feeds.set(topic, feeds);

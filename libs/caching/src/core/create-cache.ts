@@ -3,18 +3,18 @@ import { HashFormat, SetFormat, ValueFormat } from '../caches/formats.js';
 import { CoreHashCache } from '../caches/hash-cache.js';
 import { CoreSetCache } from '../caches/set-cache.js';
 import { CoreValueCache } from '../caches/value-cache.js';
-import type { CallContext } from '../coherence/call-context.js';
-import { Claims } from '../coherence/claims.js';
-import type { Dependents } from '../coherence/dependents.js';
-import { Fetcher } from '../coherence/fetcher.js';
-import { Filler } from '../coherence/filler.js';
-import { Inspector } from '../coherence/inspector.js';
+import { Admission } from '../coherence/admission.js';
+import type { AppTags } from '../coherence/app-tags.js';
+import type { Changes } from '../coherence/changes.js';
+import { Flights } from '../coherence/flight.js';
 import { Invalidator } from '../coherence/invalidator.js';
 import { Lifetimes } from '../coherence/lifetimes.js';
+import { LoadPath } from '../coherence/load-path.js';
 import { LoaderRunner } from '../coherence/loader-runner.js';
+import type { Outcome } from '../coherence/outcome.js';
+import type { Pins } from '../coherence/pins.js';
 import { ReadPath } from '../coherence/read-path.js';
 import { Rehydrator } from '../coherence/rehydrator.js';
-import type { RunningLoads } from '../coherence/running-loads.js';
 import { WritePath } from '../coherence/write-path.js';
 import type { LocalBudget } from '../local/local-budget.js';
 import { LocalTier } from '../local/local-tier.js';
@@ -24,7 +24,7 @@ import { Monitor } from '../reporting/monitor.js';
 import type { Reporter } from '../reporting/reporter.js';
 import type { DependencySource } from '../reporting/reporting.interface.js';
 import { MemoryStore } from '../store/memory-store.js';
-import type { RedisStores } from '../store/redis/redis-stores.js';
+import type { RedisBackend } from '../store/redis/redis-backend.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import { ValueCodec } from '../values/codec.js';
 import { decodeName } from '../values/keys.js';
@@ -34,10 +34,10 @@ const FORMATS = { value: ValueFormat, hash: HashFormat, set: SetFormat };
 
 /** What all caches of an app share. */
 export interface AppParts {
-  readonly redis: RedisStores | undefined;
-  readonly dependents: Dependents;
-  readonly context: CallContext;
-  readonly running: RunningLoads;
+  readonly redis: RedisBackend | undefined;
+  readonly changes: Changes;
+  readonly appTags: AppTags;
+  readonly pins: Pins;
   readonly budget: LocalBudget;
   readonly reporter: Reporter;
   readonly time: TimeProvider;
@@ -53,13 +53,13 @@ export interface CreatedCache {
 export function createCache(
   definition: CacheDefinition,
   configured: ResolvedPolicy,
-  { redis, dependents, context, running, budget, reporter, time }: AppParts,
+  { redis, changes, appTags, pins, budget, reporter, time }: AppParts,
 ): CreatedCache {
   const { name, schema } = definition;
   const kind = (definition.kind ?? 'value') as CacheKind;
   const policy = kind === 'set' ? policyForSets(configured) : configured;
   const format = new FORMATS[kind](new ValueCodec(definition.classes), policy);
-  const local: LocalTier = new LocalTier(policy, budget, time, dependents.tiers, (ids, mark) => {
+  const local: LocalTier = new LocalTier(policy, budget, time, changes.derived, (ids, mark) => {
     if (reporter.listening || reporter.tracer) monitor.sourceChanged(ids, sourceOf(mark));
   });
   const shared = policy.provider === 'memory' ? undefined : redis?.open(name, kind, versionOf(definition), policy);
@@ -67,40 +67,27 @@ export function createCache(
   const monitor = new Monitor(name, reporter, local.copies, store.isShared);
   const lifetimes = new Lifetimes(policy);
 
-  const claims = new Claims(store, policy.localTtlDisconnected);
-  const invalidator = new Invalidator(shared && local, claims, store.marks, dependents, context, monitor);
-  const inspector = new Inspector(store, local, claims, dependents, format, schema, policy, monitor);
-  const fetcher = new Fetcher(store, claims, inspector, policy, monitor, time);
-  const filler = new Filler(store, local, claims, inspector, format, lifetimes, monitor, time);
+  const flights = new Flights<Outcome>(store, changes.log, policy.localTtlDisconnected);
+  const invalidator = new Invalidator(local, flights, store.marks, changes, monitor);
+  const admission = new Admission(store, local, changes, format, schema, policy, monitor);
+  const reads = new ReadPath(store, local, admission, changes, policy, monitor, time);
+  const loads = new LoadPath(store, local, flights, reads, admission, pins, lifetimes, policy, monitor, time);
+  const isSet = kind === 'set';
+  const writes = new WritePath(store, local, admission, invalidator, lifetimes, changes, isSet, policy.enabled, time);
+  const runner = new LoaderRunner(changes, store.isShared, monitor, time, policy.loadTimeout);
+  const rehydrator = policy.rehydrate && new Rehydrator(store, admission, loads, policy.rehydrate, time);
   store.listen(invalidator);
+  if (!isSet) appTags.add({ writes, invalidator, local });
 
-  const { rehydrate, lock, enabled } = policy;
-  const paths = {
-    reads: new ReadPath(store, local, claims, inspector, fetcher, filler, context, policy, monitor, time),
-    writes: new WritePath(
-      store,
-      local,
-      claims,
-      inspector,
-      invalidator,
-      lifetimes,
-      kind === 'set' ? undefined : context,
-      enabled,
-      time,
-    ),
-    runner: new LoaderRunner(running, dependents, store.isShared, monitor, time, policy.loadTimeout),
-    rehydrator: rehydrate && new Rehydrator(store, claims, inspector, filler, rehydrate, lock, time),
-    monitor,
-    time,
-  };
+  const paths = { reads, loads, writes, runner, rehydrator, monitor, time };
   const cache =
     format instanceof ValueFormat
       ? new CoreValueCache(paths, format)
       : format instanceof HashFormat
-        ? new CoreHashCache(paths, format, inspector)
-        : new CoreSetCache(paths, format, invalidator);
+        ? new CoreHashCache(paths, format, admission)
+        : new CoreSetCache(paths, format);
   const close = (): void => {
-    invalidator.epochEnded(true);
+    invalidator.apply('all', '');
     local.copies.close();
   };
   return { cache, topic: policy.topic, close };

@@ -1,3 +1,4 @@
+import type { TransactionManager } from '../coherence/transaction-manager.js';
 import { CacheConfigurationError } from '../errors.js';
 import { drizzle } from './drizzle.js';
 import { Follower, type Library } from './follower.js';
@@ -6,27 +7,26 @@ import { knex } from './knex.js';
 import { mikroOrm } from './mikro-orm.js';
 import { prisma } from './prisma.js';
 import { sequelize } from './sequelize.js';
-import type { TransactionTracker } from './transaction-tracker.js';
 import { typeOrm } from './typeorm.js';
 
 const LIBRARIES: readonly Library[] = [typeOrm, prisma, knex, drizzle, sequelize, mikroOrm];
 
-const followed: WeakMap<TransactionTracker, WeakMap<object, Undo>> = new WeakMap();
+const followed: WeakMap<TransactionManager, WeakMap<object, Undo>> = new WeakMap();
 
-/** Reports the transactions of `client` to `tracker`, until undone. A second call for the two gives the same undo. */
-export function followClient(client: unknown, tracker: TransactionTracker): Undo {
+/** Reports the transactions of `client` to `manager`, until undone. A second call for the two gives the same undo. */
+export function followClient(client: unknown, manager: TransactionManager): Undo {
   const [library, source] = recognise(client);
-  const undos = followed.get(tracker) ?? new WeakMap<object, Undo>();
+  const undos = followed.get(manager) ?? new WeakMap<object, Undo>();
   const known = undos.get(source);
   if (known) return known;
 
-  const follower = new Follower(tracker, library);
+  const follower = new Follower(manager, library);
   library.follow(source, follower);
   const undo = (): void => {
     if (undos.get(source) === undo) undos.delete(source);
     follower.stop();
   };
-  followed.set(tracker, undos.set(source, undo));
+  followed.set(manager, undos.set(source, undo));
   return undo;
 }
 

@@ -1,4 +1,4 @@
-import type { TransactionHandle } from './transaction-tracker.js';
+import type { TransactionHandle } from '../coherence/transaction-manager.js';
 
 const ROLLBACK = /^\s*(?:rollback|abort)\b/i;
 const ROLLBACK_TO_SAVEPOINT = /^\s*rollback\s+(?:work\s+|transaction\s+)?to\b/i;

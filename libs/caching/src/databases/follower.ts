@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
+import type { TransactionManager } from '../coherence/transaction-manager.js';
 import { FollowedTransaction } from './followed-transaction.js';
 import { intercept, type Interceptor, type Undo, type WithMethod } from './interception.js';
-import type { TransactionTracker } from './transaction-tracker.js';
 
 /** How to follow the clients of one database library. */
 export interface Library<Source extends object = object> {
@@ -12,16 +12,16 @@ export interface Library<Source extends object = object> {
   follow(source: Source, follower: Follower): void;
 }
 
-/** Reports the transactions of one client to one tracker, until it is stopped. */
+/** Reports the transactions of one client to one manager, until it is stopped. */
 export class Follower {
   private readonly undos: Undo[] = [];
   private isStopped: boolean = false;
 
   constructor(
-    private readonly tracker: TransactionTracker,
+    private readonly manager: TransactionManager,
     library: Library,
   ) {
-    if (!library.hasOnlyCallbacks) this.undos.push(tracker.keepCallersApart());
+    if (!library.hasOnlyCallbacks) this.undos.push(manager.keepCallersApart());
   }
 
   intercept<Target extends WithMethod<Name>, Name extends string>(
@@ -47,15 +47,19 @@ export class Follower {
 
   /** `work` is a client's whole call, from BEGIN to COMMIT. */
   run<T>(work: (transaction: FollowedTransaction) => Promise<T>): Promise<T> {
-    return inOwnContext(() => {
-      const transaction = this.begin();
-      return transaction.endWith(new Promise<T>((resolve) => resolve(work(transaction))));
-    });
+    return this.within((transaction) => transaction.endWith(new Promise<T>((resolve) => resolve(work(transaction)))));
   }
 
-  /** The caller is inside the transaction from here on. */
-  begin(): FollowedTransaction {
-    return new FollowedTransaction(this.tracker.begin());
+  /** Runs `work` inside a new transaction, which it has to end. The caller stays outside. */
+  within<T>(work: (transaction: FollowedTransaction) => T): T {
+    const handle = this.manager.begin();
+    return handle.run(() => work(new FollowedTransaction(handle)));
+  }
+
+  /** For a transaction without a callback. The caller that awaits its start is inside from then on. */
+  begin<T>(start: (transaction: FollowedTransaction) => Promise<T>): Promise<T> {
+    const handle = this.manager.begin();
+    return handle.start(() => start(new FollowedTransaction(handle)));
   }
 
   stop(): void {

@@ -1,4 +1,4 @@
-import { type Follower, hasMethods, inOwnContext, type Library } from './follower.js';
+import { type Follower, hasMethods, type Library } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
 import { intercept, onRead } from './interception.js';
 
@@ -34,12 +34,12 @@ export const knex: Library<Context> = {
 function followContext(context: Context, follower: Follower, hold: 'intercept' | 'interceptWeakly'): void {
   follower[hold](context, 'transaction', (start, work, ...args) => {
     if (typeof work !== 'function') {
-      const transaction = follower.begin();
-      const started = start(work, ...args) as Promise<Transactor>;
-      return transaction.endOnFailure(started.then((transactor) => followTransactor(transactor, transaction)));
+      return follower.begin((transaction) => {
+        const started = start(work, ...args) as Promise<Transactor>;
+        return transaction.endOnFailure(started.then((transactor) => followTransactor(transactor, transaction)));
+      });
     }
-    return inOwnContext(() => {
-      const transaction = follower.begin();
+    return follower.within((transaction) => {
       try {
         const running = start((transactor) => (work as Work)(followTransactor(transactor, transaction)), ...args);
         return Object.assign(running, { _promise: transaction.endWith((running as Running)._promise) });

@@ -33,17 +33,15 @@ export const mikroOrm: Library<Connection> = {
 
     follower.intercept(connection, 'transactional', (run, ...args) => inOwnContext(() => run(...args)));
 
-    follower.intercept(connection, 'begin', async (begin, options) => {
-      if (options?.ctx) {
-        const outer = transactionOf(options.ctx);
-        const savepoint = await begin(options);
-        if (outer) savepoints.set(savepoint, outer);
-        return savepoint;
-      }
-      const transaction = follower.begin();
-      const context = await transaction.endOnFailure(begin(options));
-      transactions.set(context, transaction);
-      return context;
+    follower.intercept(connection, 'begin', (begin, options) => {
+      const outer = options?.ctx && transactionOf(options.ctx);
+      if (options?.ctx)
+        return begin(options).then((savepoint) => (outer && savepoints.set(savepoint, outer), savepoint));
+      return follower.begin(async (transaction) => {
+        const context = await transaction.endOnFailure(begin(options));
+        transactions.set(context, transaction);
+        return context;
+      });
     });
 
     follower.intercept(connection, 'commit', async (commit, context, ...args) => {

@@ -34,14 +34,14 @@ export const sequelize: Library<Sequelize> = {
         }),
       );
 
-    const beginUnmanaged = async (start: () => Promise<unknown>): Promise<Transaction> => {
-      const followed = follower.begin();
-      const transaction = (await followed.endOnFailure(start())) as Transaction;
-      watched.set(transaction, followed);
-      intercept(transaction, 'commit', (commit) => followed.endWith(commit()));
-      intercept(transaction, 'rollback', (rollBack) => rollBack().finally(() => followed.end(false)));
-      return transaction;
-    };
+    const beginUnmanaged = (start: () => Promise<unknown>): Promise<Transaction> =>
+      follower.begin(async (followed) => {
+        const transaction = (await followed.endOnFailure(start())) as Transaction;
+        watched.set(transaction, followed);
+        intercept(transaction, 'commit', (commit) => followed.endWith(commit()));
+        intercept(transaction, 'rollback', (rollBack) => rollBack().finally(() => followed.end(false)));
+        return transaction;
+      });
 
     follower.intercept(client, 'transaction', (start, options, work) => {
       if (typeof options === 'function') return runManaged(start, options);

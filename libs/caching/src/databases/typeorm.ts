@@ -1,3 +1,4 @@
+import type { FollowedTransaction } from './followed-transaction.js';
 import { type Follower, inOwnContext, type Library } from './follower.js';
 import { intercept, onRead } from './interception.js';
 
@@ -49,12 +50,17 @@ export function isDataSource(client: object): boolean {
 function followRunner(runner: QueryRunner, follower: Follower, isShared: boolean): void {
   // A start inside a transaction makes a savepoint, whose statements say what becomes of it.
   follower[isShared ? 'intercept' : 'interceptWeakly'](runner, 'startTransaction', (start, ...args) =>
-    runner.isTransactionActive ? start(...args) : followTransaction(runner, follower, () => start(...args)),
+    runner.isTransactionActive
+      ? start(...args)
+      : follower.begin((transaction) => followTransaction(runner, transaction, () => start(...args))),
   );
 }
 
-async function followTransaction(runner: QueryRunner, follower: Follower, start: () => Promise<void>): Promise<void> {
-  const transaction = follower.begin();
+async function followTransaction(
+  runner: QueryRunner,
+  transaction: FollowedTransaction,
+  start: () => Promise<void>,
+): Promise<void> {
   const enter = (): void => transaction.enter();
   const end = (committed: boolean): Promise<void> => {
     for (const undo of undos) undo();

@@ -22,6 +22,8 @@ export class Feed implements StreamSink {
   readonly entries$: Subject<StreamEntry> = new Subject<StreamEntry>();
   /** Entries may have been missed. */
   readonly gaps$: Subject<void> = new Subject<void>();
+  /** The same, or Redis has lost what it knew of this process. */
+  readonly losses$: Subject<void> = new Subject<void>();
   /** For what Redis has vouched for. */
   epoch: Epoch = new Epoch();
   /** For what was loaded without Redis. It is never current, and ends with the outage. */
@@ -107,6 +109,7 @@ export class Feed implements StreamSink {
     if (partition.isDown) {
       this.joint?.restart();
       this.gaps$.next();
+      this.losses$.next();
     }
     this.firstId = stream.atHandshake.id;
     this.consumer = new StreamConsumer(stream.atHandshake, partition, stream, this.doorbell, this.owner, this);
@@ -119,6 +122,7 @@ export class Feed implements StreamSink {
     this.epoch = next;
     this.joint?.restart();
     this.endProvisional(this.partition.session.client.layout.partitions === 1);
+    this.losses$.next();
     this.owner.onGap(rollback);
   }
 
@@ -126,6 +130,6 @@ export class Feed implements StreamSink {
     this.provisional.end();
     this.provisional = new Epoch();
     if (this.stream.role === 'events') return;
-    for (const listener of this.owner.listeners.values()) listener.epochEnded(everything);
+    for (const listener of this.owner.listeners.values()) listener.epochEnded?.(everything);
   }
 }

@@ -1,4 +1,4 @@
-import { type Invalidation, type MarkName, parseMark } from '../local/marks.js';
+import { type MarkName, parseMark } from '../local/marks.js';
 import { showBraces } from '../redis/key-layout.js';
 import { US } from '../redis/scripts/prelude.lua.js';
 
@@ -25,15 +25,13 @@ export interface EndedLoad {
 /** What a process hears about one cache. */
 export interface CacheListener {
   /** How many reads its L1 has answered. */
-  readonly localHits: number;
+  readonly localHits?: number;
   /** Another process has invalidated a mark of this partition. */
   invalidated(mark: MarkName, partition: number): void;
-  /** A change of this process's own has waited its turn, and is being sent now. */
-  sending(type: Invalidation, subject: string): void;
-  renewed(id: string): void;
-  loadEnded(id: string, load: EndedLoad): void;
+  renewed?(id: string): void;
+  loadEnded?(id: string, load: EndedLoad): void;
   /** An epoch has ended. With `everything`, no copy is left that belongs to another. */
-  epochEnded(everything: boolean): void;
+  epochEnded?(everything: boolean): void;
 }
 
 export function hasIntent(data: string): boolean {
@@ -64,11 +62,11 @@ export function dispatch(
     }
     if (type !== RecordType.renewed && type !== RecordType.failed && type !== RecordType.foundNothing) return false;
     if (end >= 0)
-      listener?.loadEnded(mark.subject, {
+      listener?.loadEnded?.(mark.subject, {
         holder: line.slice(end + 1),
         foundNothing: type === RecordType.foundNothing,
       });
-    if (type === RecordType.renewed && !own) listener?.renewed(mark.subject);
+    if (type === RecordType.renewed && !own) listener?.renewed?.(mark.subject);
   }
   return true;
 }

@@ -77,7 +77,7 @@ export class TopicFeeds implements FeedOwner {
 
   /** A busy L1 is kept current far ahead, so that a pause of Redis does not send its readers to the database. */
   private pollIfBusy(): void {
-    const hits = [...this.listeners.values()].reduce((sum, { localHits }) => sum + localHits, 0);
+    const hits = [...this.listeners.values()].reduce((sum, { localHits = 0 }) => sum + localHits, 0);
     const isBusy =
       hits - this.hits >= BUSY_HITS && this.live.value && this.options.livePollInterval > BUSY_POLL_INTERVAL;
     this.hits = hits;

@@ -19,6 +19,11 @@ interface Schedule {
   readonly rehydration: Rehydration | undefined;
 }
 
+/** The L1 that a copy is for. */
+export interface CopyOwner {
+  dropDerived(copies: readonly Copy[], cause: Mark): void;
+}
+
 /** This process's copy of an entry. Every read answers from one, whether or not L1 keeps it. */
 export class Copy extends LocalEntry {
   /** Decoded and checked when it is first read: a frozen value, or a `Copier`. */
@@ -36,7 +41,7 @@ export class Copy extends LocalEntry {
     readonly began: number,
     public epoch: Epoch,
     readonly schedule: Schedule | undefined,
-    readonly marks: Pick<Entry, 'tags' | 'sources'> | undefined,
+    readonly marks: (Pick<Entry, 'tags' | 'sources'> & { readonly owner: CopyOwner }) | undefined,
   ) {
     super(id, bytes, keepUntil);
   }

@@ -6,6 +6,10 @@ export class GroupIndex<Member extends object> {
     return this.groups.size === 0;
   }
 
+  names(): string[] {
+    return [...this.groups.keys()];
+  }
+
   add(name: string, member: Member): void {
     const group = this.groups.get(name);
     if (group instanceof Set) group.add(member);

@@ -1,4 +1,4 @@
-import type { Content } from './entry.js';
+import type { Content, Entry } from './entry.js';
 
 /** A copy, its place in the index and the queues, and its settled promise. */
 const BYTES_PER_COPY = 256;
@@ -13,9 +13,14 @@ for (const [character, bytes] of Object.entries({ '{': 32, '[': 48, ',': 8, '"':
   STRUCTURE[character.charCodeAt(0)] = bytes;
 
 /** Estimates the heap that a decoded copy takes. */
-export function heapSizeOf(id: string, content: Content, marks: number): number {
+export function heapSizeOf(id: string, content: Content, marks?: Pick<Entry, 'tags' | 'sources'>): number {
   const size = typeof content === 'string' ? decodedSize(content) : 2 * content.bytes + BYTES_PER_ITEM * content.count;
-  return BYTES_PER_COPY + id.length + size + 2 * BYTES_PER_ITEM * marks;
+  return BYTES_PER_COPY + id.length + size + (marks ? sizeOfMarks(marks.tags) + sizeOfMarks(marks.sources) : 0);
+}
+
+/** Each with its place in an index. A character may take two bytes. */
+function sizeOfMarks(marks: readonly string[]): number {
+  return marks.reduce((sum, mark) => sum + 2 * (BYTES_PER_ITEM + mark.length), 0);
 }
 
 /** It looks at a few evenly spread windows of the text, so that a large value costs little more than a small one. */

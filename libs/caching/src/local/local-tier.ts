@@ -1,7 +1,8 @@
 import type { ResolvedPolicy } from '../options/settings.js';
 import { expirationOf } from '../time/lifetime.js';
 import type { TimeProvider } from '../time/time-provider.js';
-import { Copy, type Rehydration } from './copy.js';
+import { Copy, type CopyOwner, type Rehydration } from './copy.js';
+import type { DerivedCopies } from './derived-copies.js';
 import type { Entry } from './entry.js';
 import { Epoch } from './epoch.js';
 import { GroupIndex } from './group-index.js';
@@ -22,11 +23,11 @@ export interface Origin {
 }
 
 /** One cache's L1. For the `memory` provider it is the only tier. */
-export class LocalTier {
+export class LocalTier implements CopyOwner {
   readonly copies: LocalStore<Copy>;
 
   private tagged: GroupIndex<Copy> = new GroupIndex();
-  private derived: GroupIndex<Copy> = new GroupIndex();
+  private derived: Set<Copy> = new Set();
   /** With Redis, an expired value is asked of Redis, which knows whether it has been removed. */
   private readonly grace: number;
   private readonly createdAt: number;
@@ -35,8 +36,7 @@ export class LocalTier {
     private readonly policy: ResolvedPolicy,
     budget: LocalBudget,
     time: TimeProvider,
-    /** The app's L1s that have held a derived value. This one joins them with its first. */
-    private readonly derivedTiers: Set<LocalTier>,
+    private readonly derivedCopies: DerivedCopies,
     private readonly onSourceChanged: (ids: readonly string[], source: Mark) => void,
   ) {
     const limits = { maxEntries: policy.localMaxEntries, maxBytes: policy.localMaxBytes, budget };
@@ -60,10 +60,8 @@ export class LocalTier {
     const keepUntil = Math.min(expiresAt + this.grace, since + this.policy.localTtl);
     const rehydration = this.policy.rehydrate && this.rehydrationOf(entry, expiresAt);
     const schedule = expiresAt === keepUntil && !rehydration ? undefined : { expiresAt, rehydration };
-    const marks = tags.length + sources.length === 0 ? undefined : { tags, sources };
-    const bytes =
-      opened?.bytes ??
-      (this.policy.provider === 'redis' ? 0 : heapSizeOf(origin.key, content, tags.length + sources.length));
+    const marks = tags.length + sources.length === 0 ? undefined : { tags, sources, owner: this };
+    const bytes = opened?.bytes ?? (this.policy.provider === 'redis' ? 0 : heapSizeOf(origin.key, content, marks));
     const copy = new Copy(origin.key, bytes, keepUntil, content, began, basis?.epoch ?? origin.epoch, schedule, marks);
     if (opened) copy.open(opened.value);
     return copy;
@@ -82,9 +80,16 @@ export class LocalTier {
     this.drop(this.tagged.take(tag));
   }
 
-  /** Drops the copies that depend on `mark`. `cause` is that mark, or one that it goes with. */
-  dropDerived(mark: Mark, cause: Mark): void {
-    if (!this.derived.isEmpty) this.drop(this.derived.take(mark), cause);
+  dropEveryTag(): void {
+    for (const tag of this.tagged.names()) this.dropTag(tag);
+  }
+
+  /** Those from before the last `clear` may still be among them. */
+  dropDerived(copies: readonly Copy[], cause: Mark): void {
+    this.drop(
+      copies.filter((copy) => this.derived.has(copy)),
+      cause,
+    );
   }
 
   /** Until when a copy was certainly valid, had this process heard of nothing since. */
@@ -94,7 +99,8 @@ export class LocalTier {
 
   clear(): void {
     this.copies.clear();
-    this.derived = new GroupIndex();
+    this.derivedCopies.unfileSoon(this.derived.values());
+    this.derived = new Set();
     this.tagged = new GroupIndex();
   }
 
@@ -111,13 +117,13 @@ export class LocalTier {
 
   private file(copy: Copy): void {
     for (const tag of copy.tags) this.tagged.add(tag, copy);
-    for (const mark of copy.sources) this.derived.add(mark, copy);
-    if (copy.sources.length > 0) this.derivedTiers.add(this);
+    if (copy.sources.length > 0) this.derived.add(copy);
+    this.derivedCopies.file(copy);
   }
 
   private unfile(copy: Copy): void {
     for (const tag of copy.tags) this.tagged.delete(tag, copy);
-    for (const mark of copy.sources) this.derived.delete(mark, copy);
+    if (this.derived.delete(copy)) this.derivedCopies.unfile(copy);
   }
 
   /** Measured back from the expiration, with the lifetime before jitter, so every read in every process agrees. */

@@ -34,6 +34,12 @@ export function parseMark(mark: string): MarkName | undefined {
   return type && { cache: mark.slice(start, end), type, subject: mark.slice(end + 3) };
 }
 
+/** Quicker than `parseMark`, for what is known to be a mark. */
+export function typeOfMark(mark: Mark): MarkName['type'] {
+  const start = mark.indexOf(':') + 1;
+  return mark[start] === 'k' ? 'key' : mark[start] === 't' ? 'tag' : mark[start + 1] === 'l' ? 'all' : 'any';
+}
+
 export function partitionOfMark(mark: Mark): number {
   return Number.parseInt(mark);
 }
@@ -47,6 +53,9 @@ export const PRIVATE: string = 'm';
 
 /** In place of a cache's name, for a tag that is invalidated in the whole app. No encoded name has this character. */
 export const EVERY_CACHE: string = '#';
+
+/** In place of a cache's name, for all the `memory` caches of a process. */
+export const MEMORY_CACHES: string = '#memory';
 
 export function inEveryCache(mark: Mark): Mark {
   return mark.replace(/@[^:]*/, `@${EVERY_CACHE}`);
@@ -63,24 +72,48 @@ export function widen(mark: Mark): Mark {
 
 /** The marks of one cache. */
 export class CacheMarks {
+  readonly arePrivate: boolean;
+  /** By partition, how the mark of a key starts, and the mark `all`. */
+  private readonly keys: readonly string[];
+  private readonly all: readonly Mark[];
+
   constructor(
     /** Percent-encoded. */
     readonly cache: string,
     private readonly partitions: readonly (number | string)[],
-    private readonly partitionOf: (id: string) => number | string,
-  ) {}
+    /** The place of a key's partition in that list. */
+    private readonly placeOf: (id: string) => number = () => 0,
+  ) {
+    this.arePrivate = partitions[0] === PRIVATE;
+    this.keys = partitions.map((partition) => partition + markName.key(cache, ''));
+    this.all = partitions.map((partition) => partition + markName.all(cache));
+  }
+
+  ofKey(id: string): Mark {
+    return this.keys[this.placeOf(id)] + id;
+  }
+
+  ofCache(id: string): Mark {
+    return this.all[this.placeOf(id)] as Mark;
+  }
+
+  ofTags(id: string, tags: readonly string[]): Mark[] {
+    return tags.map((tag) => this.partitions[this.placeOf(id)] + markName.tag(this.cache, tag));
+  }
+
+  /** Those that an entry with these tags has in common with others. */
+  ofGroups(id: string, tags: readonly string[]): Mark[] {
+    return [this.ofCache(id), ...this.ofTags(id, tags)];
+  }
 
   /** Those whose invalidation reaches this key, if it has these tags. */
   ofEntry(id: string, tags: readonly string[]): Mark[] {
-    const partition = this.partitionOf(id);
-    const marks = [partition + markName.key(this.cache, id), partition + markName.all(this.cache)];
-    for (const tag of tags) marks.push(partition + markName.tag(this.cache, tag));
-    return marks;
+    return tags.length === 0 ? [this.ofKey(id), this.ofCache(id)] : [this.ofKey(id), ...this.ofGroups(id, tags)];
   }
 
   /** Those that an invalidation of this key, tag or cache deletes. */
-  named(type: MarkName['type'], subject: string): Mark[] {
-    const name = markName[type](this.cache, subject);
-    return type === 'key' ? [this.partitionOf(subject) + name] : this.partitions.map((partition) => partition + name);
+  named(type: Invalidation, subject: string): Mark[] {
+    if (type === 'key') return [this.ofKey(subject)];
+    return this.partitions.map((partition) => partition + markName[type](this.cache, subject));
   }
 }

@@ -87,6 +87,13 @@ export class Monitor {
     return this.reporter.tracer ? this.traceCall(operation, 1, () => call) : call;
   }
 
+  /** For several calls in a row. Gives a function that ends the span with their result, if there is a tracer. */
+  startSpan(operation: string, keys: number = 1): ((result: unknown) => void) | undefined {
+    let end: ((result: unknown) => void) | undefined;
+    if (this.reporter.tracer) void this.traceCall(operation, keys, () => new Promise((resolve) => (end = resolve)));
+    return end;
+  }
+
   traceCall<T>(operation: string, keys: number, run: () => Promise<T>): Promise<T> {
     return this.usesRedis ? this.trace('redis', operation, keys, run) : run();
   }

@@ -2,37 +2,44 @@ import type { CacheListener } from '../invalidation/records.js';
 import type { Entry, Timing } from '../local/entry.js';
 import type { Epoch } from '../local/epoch.js';
 import { HashItem, type Items } from '../local/items.js';
-import type { CacheMarks, Mark } from '../local/marks.js';
+import type { CacheMarks, Invalidation, Mark } from '../local/marks.js';
 import type { Unconfirmed } from '../reporting/unconfirmed.js';
 
 export type { CacheListener, EndedLoad } from '../invalidation/records.js';
 
+/** What marks hold in Redis. An entry is valid while its marks have the tokens that it has recorded. */
+export type Tokens = ReadonlyMap<Mark, string>;
+
 export interface StoredEntry extends Entry {
+  /** Tells it from the key's other entries. */
+  readonly header: string;
   /** It has only the fields or members that were asked for. */
   readonly isPart: boolean;
-  /** The tokens of the marks that did not come with the read. The entry counts only once `verify` has passed it. */
-  readonly unverified: ReadonlyMap<Mark, string> | undefined;
+  /** The marks that did not come with the read. The entry counts only once `verify` has passed it. */
+  readonly unverified: Tokens | undefined;
 }
 
-/** An entry, a miss, or the store did not answer. */
-export type Found = StoredEntry | undefined | Unconfirmed;
+/** An entry, what is left of an invalid one, nothing, or the store did not answer. */
+export type Found = StoredEntry | Pick<StoredEntry, 'header'> | undefined | Unconfirmed;
+
+export function isEntry(found: Found): found is StoredEntry {
+  return found !== undefined && 'content' in found;
+}
 
 export interface LeaseRequest {
-  /** `miss` takes a lease only when there is no entry. The others take one in any case. */
-  readonly reason: 'miss' | 'replace' | 'rehydrate';
-  /** What to do when the key is locked: ask to be woken, load as well, or leave it. */
-  readonly mode: 'wait' | 'share' | 'skip';
+  /** What to do when the key is locked: ask to be woken, load as well, or, as a rehydration does, leave it. */
+  readonly mode: 'wait' | 'share' | 'rehydrate';
   readonly tags: readonly string[];
-  /** Once this process has changed the key, a lease would come out of call order, and none is taken. */
-  readonly caller: { readonly isOvertaken: boolean };
+  /** The header of the entry that a look has found of no use: empty for none, and `*` for any. */
+  readonly replaces: string | undefined;
 }
 
 /** The right to fill a key. Any change of the key, its tags or its cache destroys it. */
 export interface Lease {
-  readonly id: string;
-  readonly tags: readonly string[];
   /** Of earlier rehydrations. */
   readonly failures: number;
+  /** Whether it covers all of the entry's marks. If not, the fill needs their tokens. */
+  vouchesFor(entry: Entry): boolean;
 }
 
 /** Another caller is loading the key, or its rehydration is cooling down. */
@@ -41,10 +48,13 @@ export interface Lock {
   readonly timeLeft: number;
 }
 
-export interface ReadResult {
-  readonly entry: StoredEntry | undefined;
-  readonly lease: Lease | undefined;
-  readonly lock: Lock | undefined;
+/** The key has another entry than the one that the lease was to replace. */
+export const OCCUPIED: unique symbol = Symbol('occupied');
+
+export type Grant = Lease | Lock | typeof OCCUPIED | Unconfirmed;
+
+export function isLock(grant: Grant | undefined): grant is Lock {
+  return typeof grant === 'object' && 'timeLeft' in grant;
 }
 
 /** How long all processes leave a key alone after a rehydration that yielded nothing. */
@@ -70,8 +80,8 @@ export interface Edit {
 export type Edited = number | string[] | Unconfirmed;
 
 /**
- * Where one cache's entries are kept. Calls on a key take effect in call order, and none rejects because the store is
- * away. A change that the store does not confirm is made up for later, and until then the store does not serve the key.
+ * Where one cache's entries are kept. No call overtakes an earlier change of what it touches, and none rejects because
+ * the store is away. A change that the store does not confirm is made up for later, and until then the store does not serve the key.
  */
 export interface EntryStore {
   /** Whether other processes use the same entries. If not, the entries are the copies in L1. */
@@ -83,28 +93,37 @@ export interface EntryStore {
   provisionalEpochOf(id: string): Epoch;
   listen(listener: CacheListener): void;
 
-  /** Also finds an entry that has only its grace left. `wanted` names the fields or members that are needed. */
-  read(id: string, wanted?: readonly string[]): Promise<Found>;
-  verify(entry: StoredEntry): Promise<boolean>;
-  /** Reads the entry, and as the request says, takes a lease or meets a lock. */
-  lease(id: string, request: LeaseRequest): Promise<ReadResult | Unconfirmed>;
   /**
-   * Stores the entry if the lease stands, and ends the lease either way. Where the lease cannot tell, the store makes
-   * sure that this process has heard of every invalidation so far, and then asks `isUntouched`.
+   * Also finds an entry that has only its grace left. `wanted` names the fields or members that are needed, and `tags`
+   * are those that the entry probably has.
    */
-  fill(lease: Lease, entry: Entry, isUntouched: () => boolean): Promise<boolean | Unconfirmed>;
+  read(id: string, wanted?: readonly string[], tags?: readonly string[]): Promise<Found>;
+  verify(entry: StoredEntry): Promise<boolean>;
+  /** Gives nothing where there is no other process to keep out. */
+  lease(id: string, request: LeaseRequest): Promise<Grant | undefined>;
+  /** Makes marks last as long as an entry with this lifetime. By then this process has heard of every change to them. */
+  pin(id: string, marks: readonly Mark[], lifetime: number): Promise<Tokens | undefined>;
+  /** Stores the entry if the lease stands, and ends the lease either way. */
+  fill(lease: Lease, entry: Entry, tokens: Tokens | undefined): Promise<boolean | Unconfirmed>;
   /** Gives a lease back, so that those who wait go on at once. If this is lost, the lock expires. */
   release(lease: Lease, foundNothing?: boolean, cooldown?: Cooldown): void;
 
-  /** Makes sure that this process has heard of every change so far. Gives a ticket for a write with these tags. */
-  prepare(id: string, tags: readonly string[]): Promise<string | undefined>;
-  /** With a ticket, it removes the entry and gives `false` if the key has been changed since `prepare`. */
-  write(id: string, entry: Entry, ticket?: string): Promise<boolean>;
+  /** With tokens, it removes the entry and gives `false` if one of its marks has been changed since `pin`. */
+  write(id: string, entry: Entry, tokens?: Tokens): Promise<boolean>;
   /** Rejects with `CacheArgumentError` when the entry would have too many tags. */
   edit(id: string, edit: Edit): Promise<Edited>;
   remove(id: string): Promise<boolean>;
   invalidateTag(tag: string): Promise<boolean>;
   clear(): Promise<boolean>;
+}
+
+/** The app's caches in other processes. */
+export interface OtherCaches {
+  /** Invalidates a tag in all that this process does not define, and in the `memory` caches of other processes. */
+  invalidate(type: Invalidation, subject: string): Promise<boolean>;
+  /** Those that this process has met as the sources of derived values. */
+  sources(): CacheMarks[];
+  listenForMemoryCaches(listener: CacheListener & { mayHaveMissedTags(): void }): void;
 }
 
 export function isRefresh({ put, remove, pop }: Edit): boolean {

@@ -6,16 +6,7 @@ import type { LocalTier } from '../local/local-tier.js';
 import { CacheMarks, PRIVATE } from '../local/marks.js';
 import { NO_TAGS, uniteTags } from '../options/call-options.js';
 import type { TimeProvider } from '../time/time-provider.js';
-import {
-  type Edit,
-  type Edited,
-  type EntryStore,
-  isRefresh,
-  type Lease,
-  type LeaseRequest,
-  type ReadResult,
-  type StoredEntry,
-} from './entry-store.js';
+import { type Edit, type Edited, type EntryStore, isRefresh, type StoredEntry, type Tokens } from './entry-store.js';
 
 /** Without other processes there is nothing to fall behind. */
 const ENDLESS = Object.assign(new Epoch(Infinity), { caughtUpAt: Infinity });
@@ -31,7 +22,7 @@ export class MemoryStore implements EntryStore {
     private readonly local: LocalTier,
     private readonly time: TimeProvider,
   ) {
-    this.marks = new CacheMarks(encodeURIComponent(name), [PRIVATE], () => PRIVATE);
+    this.marks = new CacheMarks(encodeURIComponent(name), [PRIVATE]);
   }
 
   epochOf(): Epoch {
@@ -56,20 +47,18 @@ export class MemoryStore implements EntryStore {
     return true;
   }
 
-  /** Callers in one process share a flight, so no lock is needed. */
-  async lease(id: string, { tags }: LeaseRequest): Promise<ReadResult> {
-    return { entry: undefined, lease: { id, tags, failures: 0 }, lock: undefined };
-  }
+  /** Callers in one process share a flight, so there is no lease, and none to fill or give back. */
+  async lease(): Promise<undefined> {}
 
-  async fill({ id }: Lease, entry: Entry, isUntouched: () => boolean): Promise<boolean> {
-    return isUntouched() && this.keep(id, entry);
+  async fill(): Promise<boolean> {
+    return false;
   }
 
   release(): void {}
 
   /** Nothing can come between the caller's own check and its write. */
-  async prepare(): Promise<string> {
-    return '';
+  async pin(): Promise<Tokens> {
+    return new Map();
   }
 
   async write(id: string, entry: Entry): Promise<boolean> {
@@ -97,13 +86,12 @@ export class MemoryStore implements EntryStore {
     return true;
   }
 
-  async invalidateTag(tag: string): Promise<boolean> {
-    this.local.dropTag(tag);
+  /** The copies have gone already. */
+  async invalidateTag(): Promise<boolean> {
     return true;
   }
 
   async clear(): Promise<boolean> {
-    this.local.clear();
     return true;
   }
 
@@ -111,7 +99,18 @@ export class MemoryStore implements EntryStore {
     const { content, tags, sources, value, bytes, epoch, rehydration: renewal } = copy;
     const opened = value === UNOPENED ? undefined : { value, bytes };
     const [lifetime, basis] = [copy.expiresAt - now, { epoch, asOf: this.local.validAt(copy) }];
-    return { content, tags, sources, basis, opened, renewal, lifetime, isPart: false, unverified: undefined };
+    return {
+      content,
+      tags,
+      sources,
+      basis,
+      opened,
+      renewal,
+      lifetime,
+      header: '',
+      isPart: false,
+      unverified: undefined,
+    };
   }
 
   private keep(id: string, entry: Entry): true {

@@ -1,4 +1,4 @@
-import { ENTRIES } from './entries.lua.js';
+import { ENTRIES, HEADER } from './entries.lua.js';
 import { MARKS } from './marks.lua.js';
 import { type Operation, operation } from './script.js';
 
@@ -33,20 +33,20 @@ end
 
 /**
  * Keys: entry, mark, and for a rehydration the key of its cooldown. The run's lifetime is that of the lock.
- * Arguments: `<miss | replace | rehydrate> <wait | share | skip> <longest cooldown> <tags>`.
- * Replies 0 if the reason is `miss` and there is an entry. It grants a lease with `<holder> <stamp> <failures>`, and
+ * Arguments: `<wait | share | rehydrate> <1 if it replaces an entry> <longest cooldown> <tags>`, and if it does, that
+ * entry's header or `*` for any. Replies 0 if there is another entry. It grants a lease with `<holder> <stamp> <failures>`, and
  * refuses with `{ holder, milliseconds left }`. A rehydration that is cooling down finds the key locked.
  */
 export const LEASE: Operation = operation('lease', {
   keyed: true,
-  uses: [MARKS, LEASES],
+  uses: [MARKS, HEADER, LEASES],
   body: String.raw`
   mayGrow()
   local tokens = pinAll(longest)
   local stamp, cacheStamp = stampOf(generations.loaded, tokens), stampOf(generations.loaded, tokens, 1) .. ','
   local granted, lifetime = token .. ' ' .. stamp .. ' 0', string.format('%.0f', longest + BEYOND_LOCK)
   local now = tonumber(now)
-  local request, reason, mode, longestCooldown, ownTags, terms, own
+  local request, mode, replaces, longestCooldown, ownTags, terms, own
 
   local function contend(mark, failures)
     local pinned, holder, heldStamp, heldTags, lockedUntil, flags = parseMark(typed(try('GET', mark)))
@@ -72,15 +72,16 @@ export const LEASE: Operation = operation('lease', {
   for _ = 1, calls do
     local entry, mark, asked = nextKey(), nextKey(), nextArgument()
     if asked ~= request then
-      request, reason, mode, longestCooldown, ownTags = match(asked, '^((%a+) (%a+) (%d+) (.*))$')
+      request, mode, replaces, longestCooldown, ownTags = match(asked, '^((%a+) (%d) (%d+) (.*))$')
       terms = US .. stamp .. US .. ownTags .. US .. string.format('%.0f', now + longest) .. US
       own = US .. token .. terms
     end
-    if reason == 'rehydrate' then
+    local replaced = replaces == '1' and nextArgument()
+    if mode == 'rehydrate' then
       local cooldown = nextKey()
       local cooling = call('PTTL', cooldown) - longestCooldown
       reply(cooling > 0 and { '', cooling } or contend(mark, tonumber(typed(try('GET', cooldown)) or '') or 0))
-    elseif reason == 'miss' and mayExist and call('EXISTS', entry) == 1 then
+    elseif mayExist and replaced ~= '*' and call('EXISTS', entry) == 1 and not (replaced and headerOf(entry) == replaced) then
       reply(0)
     else
       reply(call('SET', mark, own, 'NX', 'PX', lifetime) and granted or contend(mark, 0))
@@ -105,10 +106,14 @@ export const FILL: Operation = operation('fill', {
     local text = not spent[mark] and typed(try('GET', mark)) or ''
     local holder = match(text, '^[%w_.-]*\31([%w_-]+)\31.*\31%d+\31[+?]*$')
     local stands = holder and lease == holder .. ' ' .. stamp
-    if stands or holder and holder == match(lease, '^%S+') then
-      -- A process may still hold a copy of an entry that Redis has evicted, so a fill is announced too.
-      announce((stands and 'n' or '-') .. sub(mark, nameStart) .. US .. holder)
-      if stands and sub(text, 1, 1) == US then spent[mark], spent[#spent + 1] = true, mark else endLease(mark, text, stands) end
+    local own = match(lease, '^%S+')
+    -- A process may still hold a copy of an entry that Redis has evicted, so a fill is announced too.
+    -- So is the end of a load whose lease has gone, since nothing says whether somebody waits for it.
+    announce((stands and 'n' or '-') .. sub(mark, nameStart) .. US .. own)
+    if stands and sub(text, 1, 1) == US then
+      spent[mark], spent[#spent + 1] = true, mark
+    elseif holder == own then
+      endLease(mark, text, stands)
     end
     store(entry, stands and start)
     reply(stands and 1 or 0)
@@ -135,6 +140,8 @@ export const RELEASE: Operation = operation('release', {
       if stamp ~= cacheStamp then outcome = '-' end
       if string.find(flags, '?', 1, true) then announce(outcome .. sub(mark, nameStart) .. US .. holder) end
       endLease(mark, text, false)
+    else
+      announce('-' .. sub(mark, nameStart) .. US .. own)
     end
     reply(1)
   end

@@ -1,5 +1,5 @@
 import { firstValueFrom, Subject } from 'rxjs';
-import { markName, type MarkName, parseMark } from '../../local/marks.js';
+import { EVERY_CACHE, inEveryCache, markName, type MarkName, parseMark } from '../../local/marks.js';
 import { retryUntilDone } from '../../redis/connection/retries.js';
 import type { ChangeRequest } from '../../redis/partition/change.js';
 import type { Partition } from '../../redis/partition/partition.js';
@@ -24,14 +24,22 @@ interface Debt {
 class Account {
   readonly debts: Map<string, Debt> = new Map();
   bytes: number = 0;
+  /** The account of `EVERY_CACHE` is for all but these. */
+  exempt: ReadonlySet<string> = new Set();
 
   constructor(
-    readonly lane: Lane,
+    readonly creditor: Creditor,
     readonly cache: string,
   ) {}
+
+  covers(name: string): boolean {
+    const { debts, cache } = this;
+    return debts.size > 0 && (debts.has(name) || debts.has(markName.all(cache)) || name === markName.any(cache));
+  }
 }
 
-class Lane {
+/** A partition that something is owed to. */
+class Creditor {
   readonly accounts: Map<string, Account> = new Map();
   readonly unsent: Map<string, Debt> = new Map();
   /** Settles when all that are on their way have been answered. */
@@ -45,7 +53,7 @@ class Lane {
 export class Backlog {
   size: number = 0;
 
-  private readonly lanes: Map<Partition, Lane> = new Map();
+  private readonly creditors: Map<Partition, Creditor> = new Map();
   private readonly shutdown: AbortController = new AbortController();
   private readonly settled$: Subject<void> = new Subject<void>();
   private bytes: number = 0;
@@ -63,11 +71,21 @@ export class Backlog {
     if (!reply.reconnection || isSet) return false;
     await reply.reconnection;
     this.deliver(partition);
-    await this.lanes.get(partition)?.delivery;
+    await this.creditors.get(partition)?.delivery;
     return (
       !this.shutdown.signal.aborted &&
       !this.covers(partition, mark.cache, markName[mark.type](mark.cache, mark.subject))
     );
+  }
+
+  /** Invalidates a tag, or all, in every cache but these. It is owed from the start, since the registry has to name them first. */
+  async invalidateInEveryCache(partition: Partition, name: string, exempt: ReadonlySet<string>): Promise<boolean> {
+    const account = this.accountOf(partition, EVERY_CACHE);
+    if (account.debts.size === 0) account.exempt = exempt;
+    this.owe(partition, name, false);
+    const debt = account.debts.get(name);
+    account.creditor.unsent.delete(name);
+    return debt !== undefined && this.deliverOne(account.creditor, name, debt);
   }
 
   owe(partition: Partition, name: string, sparesEntry: boolean, fields?: readonly string[]): void {
@@ -82,14 +100,15 @@ export class Backlog {
     if (mark.type === 'all') for (const owed of account.debts.keys()) this.record(account, owed, undefined);
     this.record(account, name, { mark, sparesEntry, fields: owedFields, bytes });
     if (this.bytes > MOST_BYTES && mark.type !== 'all') this.collapse();
-    if (!account.lane.isRetrying) void this.retry(account.lane);
+    if (!account.creditor.isRetrying) void this.retry(account.creditor);
   }
 
   /** Whether an invalidation that is still owed would reach this mark. */
   covers(partition: Partition, cache: string, name: string): boolean {
-    const debts = this.size === 0 ? undefined : this.lanes.get(partition)?.accounts.get(cache)?.debts;
-    if (!debts || debts.size === 0) return false;
-    return debts.has(name) || debts.has(markName.all(cache)) || name === markName.any(cache);
+    const accounts = this.size === 0 ? undefined : this.creditors.get(partition)?.accounts;
+    const everyCache = accounts?.get(EVERY_CACHE);
+    if (everyCache?.exempt.has(cache) === false && everyCache.covers(inEveryCache(name))) return true;
+    return accounts?.get(cache)?.covers(name) ?? false;
   }
 
   coversEntry(partition: Partition, cache: string, id: string, tags: readonly string[]): boolean {
@@ -100,12 +119,12 @@ export class Backlog {
 
   /** Sends what is waiting now. Called before each write too, so that an old invalidation does not undo a new value. */
   deliver(partition: Partition): void {
-    const lane = this.size === 0 || !partition.takesCalls ? undefined : this.lanes.get(partition);
-    if (!lane || lane.unsent.size === 0) return;
-    const unsent = [...lane.unsent];
-    lane.unsent.clear();
+    const creditor = this.size === 0 || !partition.takesCalls ? undefined : this.creditors.get(partition);
+    if (!creditor || creditor.unsent.size === 0) return;
+    const unsent = [...creditor.unsent];
+    creditor.unsent.clear();
     // Replies come in order, so the newest delivery is the last to settle.
-    lane.delivery = Promise.all(unsent.map(([name, debt]) => this.deliverOne(lane, name, debt)));
+    creditor.delivery = Promise.all(unsent.map(([name, debt]) => this.deliverOne(creditor, name, debt)));
   }
 
   /** Resolves once nothing is owed. */
@@ -119,10 +138,10 @@ export class Backlog {
   }
 
   private accountOf(partition: Partition, cache: string): Account {
-    const lane = this.lanes.get(partition) ?? new Lane(partition);
-    const account = lane.accounts.get(cache) ?? new Account(lane, cache);
-    this.lanes.set(partition, lane);
-    lane.accounts.set(cache, account);
+    const creditor = this.creditors.get(partition) ?? new Creditor(partition);
+    const account = creditor.accounts.get(cache) ?? new Account(creditor, cache);
+    this.creditors.set(partition, creditor);
+    creditor.accounts.set(cache, account);
     return account;
   }
 
@@ -133,38 +152,51 @@ export class Backlog {
     account.bytes += growth;
     this.bytes += growth;
     this.size += Number(!!debt) - Number(!!earlier);
-    for (const debts of [account.debts, account.lane.unsent]) {
+    for (const debts of [account.debts, account.creditor.unsent]) {
       if (debt) debts.set(name, debt);
       else debts.delete(name);
     }
   }
 
   private collapse(): void {
-    const accounts = [...this.lanes.values()].flatMap((lane) => [...lane.accounts.values()]);
-    const { lane, cache } = accounts.reduce((largest, account) => (account.bytes > largest.bytes ? account : largest));
-    this.owe(lane.partition, markName.all(cache), true);
+    const accounts = [...this.creditors.values()].flatMap((creditor) => [...creditor.accounts.values()]);
+    const { creditor, cache } = accounts.reduce((largest, account) =>
+      account.bytes > largest.bytes ? account : largest,
+    );
+    this.owe(creditor.partition, markName.all(cache), true);
   }
 
-  private async deliverOne(lane: Lane, name: string, debt: Debt): Promise<void> {
-    const account = this.accountOf(lane.partition, debt.mark.cache);
+  /** Whether Redis has confirmed it. */
+  private async deliverOne(creditor: Creditor, name: string, debt: Debt): Promise<boolean> {
+    const { partition } = creditor;
+    const account = this.accountOf(partition, debt.mark.cache);
     const isStillOwed = (): boolean => account.debts.get(name) === debt;
-    const resend = (): unknown => isStillOwed() && lane.unsent.set(name, debt);
-    const replies = await Promise.all(requestsFor(lane.partition, debt).map((it) => lane.partition.call(it, resend)));
-    if (replies[0] === 1 && debt.mark.type !== 'key') this.onSweepDue(debt.mark.cache);
-    if (replies.some((reply) => reply instanceof Unconfirmed) || !isStillOwed()) return;
-    this.record(account, name, undefined);
+    const resend = (): false => (isStillOwed() && creditor.unsent.set(name, debt), false);
+    const isForEveryCache = account.cache === EVERY_CACHE;
+    // A batch that gets through shows that this process's registry is up to date.
+    if (isForEveryCache && !(await partition.check())) return resend();
+    const marks = isForEveryCache ? inCaches(debt.mark, partition, account.exempt) : [debt.mark];
+    const deliveries = marks.map(async (mark) => {
+      const requests = requestsFor(partition, { ...debt, mark });
+      const replies = await Promise.all(requests.map((request) => partition.call(request, resend)));
+      if (replies[0] === 1 && mark.type !== 'key') this.onSweepDue(mark.cache);
+      return !replies.some((reply) => reply instanceof Unconfirmed);
+    });
+    if ((await Promise.all(deliveries)).includes(false)) return false;
+    if (isStillOwed()) this.record(account, name, undefined);
     if (this.size === 0) this.settled$.next();
+    return true;
   }
 
-  private async retry(lane: Lane): Promise<void> {
-    lane.isRetrying = true;
+  private async retry(creditor: Creditor): Promise<void> {
+    creditor.isRetrying = true;
     // Not at once: the call that has just failed may be one of many.
     await Promise.resolve();
     const attempt = async (): Promise<void> => {
-      this.deliver(lane.partition);
-      await lane.delivery;
-      lane.isRetrying = owes(lane);
-      if (lane.isRetrying) throw new Error('undelivered');
+      this.deliver(creditor.partition);
+      await creditor.delivery;
+      creditor.isRetrying = owes(creditor);
+      if (creditor.isRetrying) throw new Error('undelivered');
     };
     await retryUntilDone()
       .execute(attempt, this.shutdown.signal)
@@ -176,7 +208,13 @@ function requestsFor(partition: Partition, { mark, sparesEntry, fields }: Debt):
   return fields ? removalOfFields(mark, [...fields]) : [invalidationOf(partition, mark, sparesEntry)];
 }
 
-function owes({ accounts }: Lane): boolean {
+function inCaches(mark: MarkName, { session }: Partition, exempt: ReadonlySet<string>): MarkName[] {
+  return [...session.registry].flatMap(([cache, { kind }]) =>
+    kind === 'set' || exempt.has(cache) ? [] : { ...mark, cache },
+  );
+}
+
+function owes({ accounts }: Creditor): boolean {
   return [...accounts.values()].some(({ debts }) => debts.size > 0);
 }
 

@@ -35,8 +35,6 @@ export class Edits {
     private readonly cache: StoredCache,
     private readonly marks: SharedMarks,
     private readonly backlog: Backlog,
-    /** Called before each try of a change, since reads of other caches may have come in between. */
-    private readonly onSend: (id: string) => void,
   ) {}
 
   /** A set has no header, so all parts go at once. */
@@ -95,7 +93,6 @@ export class Edits {
       lifetimeArgument(lifetime ?? 0),
       ...argumentsOf(part),
     ];
-    if (!isRefresh(edit)) this.onSend(id);
     this.backlog.deliver(partition);
     return partition.call({ operation: EDIT, cache, id, tags, lifetime, args });
   }

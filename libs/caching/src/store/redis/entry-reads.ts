@@ -16,6 +16,8 @@ import type { StoredCache } from './stored-cache.js';
 
 export const DISTRUSTED: Unconfirmed = new Unconfirmed('an invalidation of this key has not been delivered yet');
 
+const UNREADABLE: Found = { header: '*' };
+
 /** The marks of this many tags that were met lately are read with each batch, which spares most a second read. */
 const LIKELY_TAGS = 4;
 /** A reply of this size counts as one more call, so that large entries are decoded while the next are being read. */
@@ -62,7 +64,7 @@ class EntryRead implements Read {
     readonly weight: number,
     readonly wanted: readonly string[] | undefined,
     readonly tags: readonly string[],
-    readonly fail: (found: Found) => void,
+    private readonly settle: (found: Found) => void,
   ) {
     this.size = id.length;
     // With the seal and marks of its cache, in case it is the first of that cache.
@@ -74,7 +76,11 @@ class EntryRead implements Read {
   }
 
   answer(): void {
-    this.fail(this.reads.interpret(this));
+    this.settle(this.reads.interpret(this));
+  }
+
+  fail(failure: Unconfirmed): void {
+    this.settle(failure);
   }
 }
 
@@ -144,10 +150,10 @@ export class EntryReads {
     if (text === null) return undefined;
     this.typicalSize = Math.min(text.length, 2 * this.typicalSize + BYTES_PER_CALL / 2);
     const header = readHeader(text);
-    return header && this.entryFrom(read, header, inflate(header.payload));
+    return header ? this.entryFrom(read, header, inflate(header.payload)) : UNREADABLE;
   }
 
-  private hashFrom(read: EntryRead): StoredEntry | undefined {
+  private hashFrom(read: EntryRead): Found {
     const { view, place, wanted } = read;
     const reply = (view.request.replyAt(place) ?? []) as (string | null)[];
     const names = wanted && [US, HashItem.null, ...wanted];
@@ -159,7 +165,7 @@ export class EntryReads {
     if (wanted) items.unread = this.needs.count ? (view.request.replyAt(place + 1) as number) - items.count : Infinity;
     const header = readHeader(items.texts.get(US) ?? '');
     items.delete(US);
-    return header && this.entryFrom(read, header, items);
+    return header ? this.entryFrom(read, header, items) : items.texts.size > 0 ? UNREADABLE : undefined;
   }
 
   private setFrom({ view: { request }, place, wanted }: EntryRead): StoredEntry | undefined {
@@ -175,19 +181,30 @@ export class EntryReads {
     if (content.count <= 0 || left === -2) return undefined;
     const lifetime = left === -1 ? Infinity : Math.max(left, 1);
     const isPart = wanted !== undefined;
-    return { content, lifetime, tags: NO_TAGS, sources: NO_SOURCES, renewal: undefined, isPart, unverified: undefined };
+    const [tags, sources] = [NO_TAGS, NO_SOURCES];
+    return { content, lifetime, tags, sources, renewal: undefined, header: '', isPart, unverified: undefined };
   }
 
-  private entryFrom(read: EntryRead, header: Header, content: string | Items): StoredEntry | undefined {
+  private entryFrom(read: EntryRead, header: Header, content: string | Items): Found {
     const { view } = read;
     const { stamp, tags } = header;
     const lifetime = lifetimeLeft(header, view.look());
     const isPlain = (stamp === view.written || stamp === view.loaded) && tags.length + header.sources.length === 0;
     const unverified = isPlain ? undefined : this.checkMarks(read, header);
-    if (unverified === false || header.version !== this.cache.version || Number.isNaN(lifetime)) return undefined;
+    if (unverified === false || header.version !== this.cache.version || Number.isNaN(lifetime))
+      return { header: header.text };
     const sources = header.sources.length === 0 ? NO_SOURCES : header.sources.filter((_, at) => at % 2 === 0);
     const renewal = this.needs.renewal ? readRenewal(header.renewal) : undefined;
-    return { content, lifetime, tags, sources, renewal, isPart: read.wanted !== undefined, unverified };
+    return {
+      content,
+      lifetime,
+      tags,
+      sources,
+      renewal,
+      header: header.text,
+      isPart: read.wanted !== undefined,
+      unverified,
+    };
   }
 
   /** `false` if a mark that came with the read has another token. Otherwise the marks that did not come. */

@@ -15,6 +15,8 @@ const RENEWAL = /^(\d*)(!?)(?:@(\w*))?$/;
  * - The timing is `<lifetime> US <renewal> US`.
  */
 export interface Header {
+  /** All of it, without the payload. */
+  readonly text: string;
   readonly writtenAt: number;
   readonly stamp: string;
   readonly version: string;
@@ -56,6 +58,7 @@ export function readHeader(text: string): Header | undefined {
   const payload = text.indexOf(US, renewal) + 1;
   if (!(text[0] === '2' && version && grace && tags && sources && lifetime && renewal && payload)) return undefined;
   return {
+    text: text.slice(0, payload),
     writtenAt: Number(text.slice(1, OPENING_LENGTH)),
     stamp: text.slice(OPENING_LENGTH, version - 1),
     version: text.slice(version, grace - 1),

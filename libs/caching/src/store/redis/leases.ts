@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Entry } from '../../local/entry.js';
-import { markName } from '../../local/marks.js';
+import type { CacheMarks } from '../../local/marks.js';
 import type { ResolvedPolicy } from '../../options/settings.js';
 import { hideBraces } from '../../redis/key-layout.js';
 import { Change } from '../../redis/partition/change.js';
@@ -8,16 +8,13 @@ import type { Partition } from '../../redis/partition/partition.js';
 import { DELETE_KEY, SET_KEY } from '../../redis/scripts/housekeeping.lua.js';
 import { FILL, LEASE, RELEASE } from '../../redis/scripts/leases.lua.js';
 import { Unconfirmed } from '../../reporting/unconfirmed.js';
-import type { Cooldown, Found, Lease, LeaseRequest, Lock, ReadResult } from '../entry-store.js';
+import { type Cooldown, type Grant, type Lease, type LeaseRequest, OCCUPIED, type Tokens } from '../entry-store.js';
 import type { Backlog } from './backlog.js';
 import { storeRequest } from './entry-arguments.js';
-import { DISTRUSTED, type EntryReads } from './entry-reads.js';
+import { DISTRUSTED } from './entry-reads.js';
 import { writeList } from './header.js';
-import type { SharedMarks } from './shared-marks.js';
 import type { StoredCache } from './stored-cache.js';
 
-/** How many reads in a row can go against the expectation of a hit or a miss before it turns. */
-const INERTIA = 2;
 const RELEASE_RETRY_DELAY = 100;
 const TOO_SLOW = new Unconfirmed('Redis is slow');
 
@@ -42,51 +39,66 @@ export class RedisLease implements Lease {
   get holder(): string {
     return this.text.slice(0, this.text.indexOf(' '));
   }
-}
 
-/** A lease's text for the entry's own marks, and the marks of its sources and their tokens in turn. */
-interface Proof {
-  readonly text: string;
-  readonly sources?: readonly string[];
+  vouchesFor({ sources, tags }: Entry): boolean {
+    return sources.length === 0 && tags === this.tags && performance.now() <= this.pinnedUntil;
+  }
 }
-
-type Settle = (result: ReadResult | Unconfirmed) => void;
 
 /** Takes, fills and gives back one cache's leases. */
 export class Leases {
-  /** Above zero, the last reads have mostly missed. */
-  private missStreak: number = 0;
-
   constructor(
     private readonly cache: StoredCache,
+    private readonly marks: CacheMarks,
     private readonly policy: Pick<ResolvedPolicy, 'lock' | 'rehydrate'>,
-    private readonly reads: EntryReads,
-    private readonly marks: SharedMarks,
     private readonly backlog: Backlog,
   ) {}
 
-  /** A hit needs only the read and a miss only the script, so it starts with the one that is likelier to do. */
-  take(partition: Partition, id: string, request: LeaseRequest): Promise<ReadResult | Unconfirmed> {
-    if (this.backlog.coversEntry(partition, this.cache.name, id, request.tags)) return Promise.resolve(DISTRUSTED);
+  take(partition: Partition, id: string, { mode, tags, replaces }: LeaseRequest): Promise<Grant> {
+    const { lock, rehydrate } = this.policy;
+    const { name: cache } = this.cache;
+    if (this.backlog.coversEntry(partition, cache, id, tags)) return Promise.resolve(DISTRUSTED);
+    // After a slow look, the caller has no time left for a lease.
+    if (replaces === '' && partition.slowness > 1 / 2) return Promise.resolve(TOO_SLOW);
+    const pinnedUntil = performance.now() + lock.expiry;
+    const keys = mode === 'rehydrate' ? [this.cooldownOf({ partition, id })] : undefined;
+    const terms = `${mode} ${replaces ? 1 : 0} ${rehydrate?.maxCooldown ?? 0} ${writeList(tags)}`;
+    const args = replaces ? [terms, replaces] : [terms];
     return new Promise((settle) => {
-      if (request.reason !== 'miss' || this.missStreak > 0) return this.acquire(partition, id, request, settle);
-      this.reads.read(partition, id, undefined, request.tags, (found) => {
-        // After a slow read, the caller has no time left for a lease.
-        if (found === undefined && partition.slowness > 1 / 2) return settle(TOO_SLOW);
-        if (found === undefined && !request.caller.isOvertaken) return this.acquire(partition, id, request, settle);
-        this.missStreak = Math.max(this.missStreak - 1, -INERTIA);
-        settle(resultOf(found));
+      const change = new Change({ operation: LEASE, cache, id, tags, lifetime: lock.expiry, keys, args }, (reply) => {
+        if (typeof reply === 'string') return settle(new RedisLease(partition, id, tags, pinnedUntil, reply));
+        if (Array.isArray(reply)) return settle({ holder: reply[0], timeLeft: reply[1] });
+        if (!(reply instanceof Unconfirmed)) return settle(OCCUPIED);
+        // Redis may yet grant it, and a lock runs from then.
+        if (change.sentWith) void this.giveBack(partition, id, change.sentWith, '-', performance.now() + lock.expiry);
+        settle(reply);
       });
+      partition.change(change);
     });
   }
 
-  /** Not `async`: while a loader runs, Node follows each promise, and most fills have nothing to prove. */
-  fill(lease: RedisLease, entry: Entry, isUntouched: () => boolean): Promise<boolean | Unconfirmed> {
-    const needsProof = entry.sources.length > 0 || entry.tags !== lease.tags || performance.now() > lease.pinnedUntil;
-    if (!needsProof) return this.fillWith(lease, entry, lease);
-    return this.prove(lease, entry).then((proof) =>
-      this.fillWith(lease, entry, proof && isUntouched() ? proof : undefined),
-    );
+  /** Not `async`: while a loader runs, Node follows each promise. */
+  fill(lease: RedisLease, entry: Entry, tokens: Tokens | undefined): Promise<boolean | Unconfirmed> {
+    const { partition, id } = lease;
+    const stamp = tokens && this.marks.ofGroups(id, entry.tags).map((mark) => tokens.get(mark));
+    const text = stamp ? `${lease.holder} ${stamp.join()}` : lease.text;
+    const sources = tokens && entry.sources.flatMap((mark) => [mark, tokens.get(mark) as string]);
+    const hasOtherGeneration = tokens && !text.startsWith(lease.text.slice(0, lease.text.indexOf(',') + 1));
+    return new Promise((resolve) => {
+      // A lease may be intact although this process has since tried to remove the key.
+      if (hasOtherGeneration || this.backlog.coversEntry(partition, this.cache.name, id, entry.tags)) {
+        this.release(lease);
+        return resolve(false);
+      }
+      const settle = (reply: unknown): void => {
+        if (reply instanceof Unconfirmed) this.release(lease);
+        resolve(reply instanceof Unconfirmed ? reply : reply === 1);
+      };
+      partition.change(new Change(storeRequest(FILL, this.cache, partition, id, entry, text, sources), settle));
+      if (lease.failures > 0) void partition.call({ operation: DELETE_KEY, keys: [this.cooldownOf(lease)] });
+      // The caller has its value, and has waited long enough.
+      if (partition.slowness > 1 / 4) resolve(TOO_SLOW);
+    });
   }
 
   release(lease: RedisLease, foundNothing: boolean = false, cooldown?: Cooldown): void {
@@ -97,27 +109,6 @@ export class Leases {
       void partition.call({ operation: SET_KEY, keys: [this.cooldownOf(lease)], args });
     }
     void this.giveBack(partition, id, holder, foundNothing ? '0' : '-', lease.pinnedUntil);
-  }
-
-  private fillWith(lease: RedisLease, entry: Entry, proof: Proof | undefined): Promise<boolean | Unconfirmed> {
-    const { partition, id } = lease;
-    return new Promise((resolve) => {
-      // A lease may be intact although this process has since tried to remove the key.
-      if (!proof || this.backlog.coversEntry(partition, this.cache.name, id, entry.tags)) {
-        this.release(lease);
-        return resolve(false);
-      }
-      const settle = (reply: unknown): void => {
-        if (reply instanceof Unconfirmed) this.release(lease);
-        resolve(reply instanceof Unconfirmed ? reply : reply === 1);
-      };
-      partition.change(
-        new Change(storeRequest(FILL, this.cache, partition, id, entry, proof.text, proof.sources), settle),
-      );
-      if (lease.failures > 0) void partition.call({ operation: DELETE_KEY, keys: [this.cooldownOf(lease)] });
-      // The caller has its value, and has waited long enough.
-      if (partition.slowness > 1 / 4) resolve(TOO_SLOW);
-    });
   }
 
   /** Tries for as long as the lock could keep others waiting. */
@@ -133,50 +124,7 @@ export class Leases {
       await sleep(RELEASE_RETRY_DELAY, undefined, { ref: false });
   }
 
-  private acquire(partition: Partition, id: string, { reason, mode, tags }: LeaseRequest, settle: Settle): void {
-    const { lock, rehydrate } = this.policy;
-    const pinnedUntil = performance.now() + lock.expiry;
-    const keys = reason === 'rehydrate' ? [this.cooldownOf({ partition, id })] : undefined;
-    const args = [`${reason} ${mode} ${rehydrate?.maxCooldown ?? 0} ${writeList(tags)}`];
-    const onReply = (reply: unknown): void => {
-      if (reply instanceof Unconfirmed) {
-        // Redis may yet grant it, and a lock runs from then.
-        if (change.sentWith)
-          void this.giveBack(partition, id, change.sentWith, '-', performance.now() + this.policy.lock.expiry);
-        return settle(reply);
-      }
-      const lease = typeof reply === 'string' ? new RedisLease(partition, id, tags, pinnedUntil, reply) : undefined;
-      const lock: Lock | undefined = Array.isArray(reply) ? { holder: reply[0], timeLeft: reply[1] } : undefined;
-      if (reason === 'miss')
-        this.missStreak = Math.max(-INERTIA, Math.min(this.missStreak + (reply === 0 ? -1 : 1), INERTIA));
-      if (reason === 'miss' && reply !== 0) return settle({ entry: undefined, lease, lock });
-      this.reads.read(partition, id, undefined, tags, (found) => {
-        if (found instanceof Unconfirmed && lease) this.release(lease);
-        settle(resultOf(found, lease, lock));
-      });
-    };
-    const request = { operation: LEASE, cache: this.cache.name, id, tags, lifetime: lock.expiry, keys, args };
-    const change = new Change(request, onReply);
-    partition.change(change);
-  }
-
-  /** Pins the marks that the lease does not vouch for. */
-  private async prove(lease: RedisLease, entry: Entry): Promise<Proof | undefined> {
-    const { name, grace } = this.cache;
-    const names = [markName.all(name), ...entry.tags.map((tag) => markName.tag(name, tag))];
-    const own = names.map((mark) => lease.partition.keys.index + mark);
-    const tokens = await this.marks.pin(new Set([...own, ...entry.sources]), entry.lifetime + grace);
-    const text = `${lease.holder} ${own.map((mark) => tokens?.get(mark)).join()}`;
-    const hasSameGeneration = text.startsWith(lease.text.slice(0, lease.text.indexOf(',') + 1));
-    if (!tokens || !hasSameGeneration) return undefined;
-    return { text, sources: entry.sources.flatMap((mark) => [mark, tokens.get(mark) as string]) };
-  }
-
   private cooldownOf({ partition, id }: Pick<RedisLease, 'partition' | 'id'>): string {
     return `${partition.keys.root}@${this.cache.name}:cooldown:${hideBraces(id)}`;
   }
-}
-
-function resultOf(found: Found, lease?: Lease, lock?: Lock): ReadResult | Unconfirmed {
-  return found instanceof Unconfirmed ? found : { entry: found, lease, lock };
 }

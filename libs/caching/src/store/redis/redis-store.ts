@@ -1,7 +1,7 @@
 import type { Feed } from '../../invalidation/feed.js';
 import type { Entry } from '../../local/entry.js';
 import type { Epoch } from '../../local/epoch.js';
-import { type Invalidation, CacheMarks, markName, type MarkName } from '../../local/marks.js';
+import { CacheMarks, type Mark, markName, type MarkName } from '../../local/marks.js';
 import { NO_TAGS } from '../../options/call-options.js';
 import type { ResolvedPolicy } from '../../options/settings.js';
 import type { KeyLayout } from '../../redis/key-layout.js';
@@ -17,9 +17,9 @@ import {
   type Edited,
   type EntryStore,
   type Found,
-  type Lease,
   type LeaseRequest,
-  type ReadResult,
+  type Grant,
+  type Tokens,
   type StoredEntry,
   isRefresh,
   itemsChangedBy,
@@ -35,15 +35,11 @@ import type { SharedMarks } from './shared-marks.js';
 import type { StoredCache } from './stored-cache.js';
 import { Turns } from './turns.js';
 
-/** A ticket is used at once. */
-const TICKET_LIFETIME = 5000;
-
 /** One cache's entries in Redis. It sends each call to its key's partition, in its turn. */
 export class RedisStore implements EntryStore {
   readonly isShared: boolean = true;
   readonly marks: CacheMarks;
   readonly turns: Turns;
-  listener: CacheListener | undefined;
 
   private readonly reads: EntryReads;
   private readonly leases: Leases;
@@ -57,7 +53,7 @@ export class RedisStore implements EntryStore {
     private readonly layout: KeyLayout,
     /** By partition. */
     private readonly feeds: readonly Feed[],
-    private readonly subscribe: (listener: CacheListener) => void,
+    readonly listen: (listener: CacheListener) => void,
     private readonly sharedMarks: SharedMarks,
     private readonly backlog: Backlog,
   ) {
@@ -67,8 +63,8 @@ export class RedisStore implements EntryStore {
     this.turns = new Turns(queueBudget, timeout);
     this.marks = new CacheMarks(cache.name, [...feeds.keys()], (id) => layout.partitionOf(id));
     this.reads = new EntryReads(cache, backlog, needs);
-    this.leases = new Leases(cache, policy, this.reads, sharedMarks, backlog);
-    this.edits = new Edits(cache, sharedMarks, backlog, (id) => this.listener?.sending('key', id));
+    this.leases = new Leases(cache, this.marks, policy, backlog);
+    this.edits = new Edits(cache, sharedMarks, backlog);
     this.editQueue = new EditQueue(this.turns, queueBudget, (id, edit, isOverdue) =>
       this.edits.ofEntry(this.feedOf(id).partition, id, edit, isOverdue),
     );
@@ -82,48 +78,42 @@ export class RedisStore implements EntryStore {
     return this.feedOf(id).provisional;
   }
 
-  listen(listener: CacheListener): void {
-    this.listener = listener;
-    this.subscribe(listener);
-  }
-
-  read(id: string, wanted?: readonly string[]): Promise<Found> {
+  read(id: string, wanted?: readonly string[], tags: readonly string[] = NO_TAGS): Promise<Found> {
     const { partition } = this.feedOf(id);
     return this.takeIfRoom(
       id,
-      () => new Promise<Found>((settle) => this.reads.read(partition, id, wanted, NO_TAGS, settle)),
+      () => new Promise<Found>((settle) => this.reads.read(partition, id, wanted, tags, settle)),
     );
   }
 
   async verify({ unverified }: StoredEntry): Promise<boolean> {
-    return !unverified || (await this.sharedMarks.stand(unverified)) === true;
+    return !unverified || (await this.sharedMarks.standInTurn(unverified)) === true;
   }
 
-  lease(id: string, request: LeaseRequest): Promise<ReadResult | Unconfirmed> {
+  lease(id: string, request: LeaseRequest): Promise<Grant> {
     return this.takeIfRoom(id, () => this.leases.take(this.feedOf(id).partition, id, request));
   }
 
-  fill(lease: Lease, entry: Entry, isUntouched: () => boolean): Promise<boolean | Unconfirmed> {
-    return this.turns.take(lease.id, () => this.leases.fill(lease as RedisLease, entry, isUntouched), sizeOf(entry));
+  pin(id: string, marks: readonly Mark[], lifetime: number): Promise<Tokens | undefined> {
+    return this.turns.take(id, () => this.sharedMarks.pin(marks, lifetime + this.cache.grace));
   }
 
-  release(lease: Lease, foundNothing?: boolean, cooldown?: Cooldown): void {
-    this.leases.release(lease as RedisLease, foundNothing, cooldown);
+  fill(lease: RedisLease, entry: Entry, tokens: Tokens | undefined): Promise<boolean | Unconfirmed> {
+    return this.turns.take(lease.id, () => this.leases.fill(lease, entry, tokens), sizeOf(entry));
   }
 
-  async prepare(id: string, tags: readonly string[]): Promise<string | undefined> {
-    const marks = this.marks.ofEntry(id, tags);
-    const tokens = await this.turns.take(id, () => this.sharedMarks.pin(marks, TICKET_LIFETIME));
-    return tokens && marks.map((mark) => tokens.get(mark)).join();
+  release(lease: RedisLease, foundNothing?: boolean, cooldown?: Cooldown): void {
+    this.leases.release(lease, foundNothing, cooldown);
   }
 
-  write(id: string, entry: Entry, ticket?: string): Promise<boolean> {
+  write(id: string, entry: Entry, tokens?: Tokens): Promise<boolean> {
     if (this.budget.isSpent) return this.refuse(id, undefined, false);
     const send = (): Promise<boolean> => {
       const { partition } = this.feedOf(id);
       const { name } = this.cache;
       this.backlog.deliver(partition);
-      const request = storeRequest(ticket ? COMMIT : PUT, this.cache, partition, id, entry, ticket);
+      const expected = tokens && this.marks.ofEntry(id, entry.tags).map((mark) => tokens.get(mark));
+      const request = storeRequest(tokens ? COMMIT : PUT, this.cache, partition, id, entry, expected?.join());
       return new Promise((resolve) => {
         // A write that Redis has not confirmed is never sent again. The key's removal is owed in its place.
         const settle = (reply: unknown): void => {
@@ -133,7 +123,7 @@ export class RedisStore implements EntryStore {
         partition.change(new Change(request, settle));
       });
     };
-    return this.change('key', id, send, sizeOf(entry));
+    return this.turns.take(id, send, sizeOf(entry));
   }
 
   edit(id: string, edit: Edit): Promise<Edited> {
@@ -143,7 +133,7 @@ export class RedisStore implements EntryStore {
   }
 
   remove(id: string): Promise<boolean> {
-    return this.change('key', id, () => this.invalidateIn(this.feedOf(id).partition, 'key', id));
+    return this.turns.take(id, () => this.invalidateIn(this.feedOf(id).partition, 'key', id));
   }
 
   invalidateTag(tag: string): Promise<boolean> {
@@ -159,22 +149,7 @@ export class RedisStore implements EntryStore {
     const confirmed = await this.invalidate('all', '');
     if (!confirmed || kind !== 'set') return confirmed;
     const partitions = this.feeds.map(({ partition }) => partition);
-    return scanSets(partitions, name, (partition, id) => {
-      // The set may have been read since the mark went.
-      this.listener?.renewed(id);
-      this.listener?.sending('key', id);
-      return this.invalidateIn(partition, 'key', id);
-    });
-  }
-
-  private change<T>(type: Invalidation, subject: string, send: () => Promise<T>, characters?: number): Promise<T> {
-    const id = type === 'key' ? subject : undefined;
-    if (!this.turns.ahead(id)) return send();
-    const sendLate = (): Promise<T> => {
-      this.listener?.sending(type, subject);
-      return send();
-    };
-    return this.turns.take(id, sendLate, characters);
+    return scanSets(partitions, name, (partition, id) => this.invalidateIn(partition, 'key', id));
   }
 
   /** For a call whose caller can do without it. */
@@ -186,9 +161,7 @@ export class RedisStore implements EntryStore {
   private refuse<T>(id: string, fields: readonly string[] | undefined, answer: T): Promise<T> {
     const { partition } = this.feedOf(id);
     partition.session.client.outages.impaired(partition.serverName, 'slow', OVERLOADED.cause, true);
-    void this.change('key', id, async () =>
-      this.backlog.owe(partition, markName.key(this.cache.name, id), false, fields),
-    );
+    void this.turns.take(id, async () => this.backlog.owe(partition, markName.key(this.cache.name, id), false, fields));
     return Promise.resolve(answer);
   }
 
@@ -197,7 +170,7 @@ export class RedisStore implements EntryStore {
   }
 
   private invalidate(type: 'tag' | 'all', subject: string): Promise<boolean> {
-    return this.change(type, subject, async () => {
+    return this.turns.take(undefined, async () => {
       const confirmations = this.feeds.map(({ partition }) => this.invalidateIn(partition, type, subject));
       return (await Promise.all(confirmations)).every(Boolean);
     });

@@ -1,13 +1,15 @@
 import type { Feed } from '../../invalidation/feed.js';
-import { type Mark, nameOfMark, parseMark, partitionOfMark } from '../../local/marks.js';
+import { type Mark, nameOfMark, parseMark, partitionOfMark, typeOfMark } from '../../local/marks.js';
 import { hideBraces } from '../../redis/key-layout.js';
 import type { Partition } from '../../redis/partition/partition.js';
 import type { ReadRequest } from '../../redis/partition/read-batch.js';
 import { PIN } from '../../redis/scripts/marks.lua.js';
 import { US } from '../../redis/scripts/prelude.lua.js';
 import { Unconfirmed } from '../../reporting/unconfirmed.js';
+import type { Tokens } from '../entry-store.js';
 import type { Backlog } from './backlog.js';
 import { chunksOf } from './chunks.js';
+import type { Turns } from './turns.js';
 
 /** Some marks of one cache in one partition. */
 interface Group {
@@ -22,14 +24,21 @@ export class SharedMarks {
     private readonly backlog: Backlog,
     /** The feeds on which this process hears of a cache, by partition. They are opened if need be. */
     private readonly feedsOf: (cache: string) => readonly Feed[],
+    /** Of a cache that this process defines. */
+    private readonly turnsOf: (cache: string) => Turns | undefined,
   ) {}
 
-  /** Whether each mark still has its token. A missing mark has none. */
-  async stand(tokens: ReadonlyMap<Mark, string>): Promise<boolean | Unconfirmed> {
+  /** `stand`, behind the changes of these marks that this process has been asked for, and has not sent yet. */
+  async standInTurn(tokens: Tokens): Promise<boolean | Unconfirmed> {
     const groups = this.group(tokens.keys());
-    if (!groups) return false;
-    const verdicts = await Promise.all(groups.map((group) => this.check(group, tokens)));
-    return verdicts.includes(false) ? false : (verdicts.find((verdict) => verdict !== true) ?? true);
+    const ahead = groups?.flatMap(({ cache, marks }) => this.turnsOf(cache)?.aheadOfMarks(marks) ?? []);
+    if (ahead?.length) await Promise.all(ahead);
+    return this.checkAll(groups, tokens);
+  }
+
+  /** Whether each mark still has its token. A missing mark has none. */
+  stand(tokens: Tokens): Promise<boolean | Unconfirmed> {
+    return this.checkAll(this.group(tokens.keys()), tokens);
   }
 
   /**
@@ -42,10 +51,13 @@ export class SharedMarks {
     return pinned && !(await Promise.all(pinned)).includes(false) ? tokens : undefined;
   }
 
-  private check(
-    { feed: { partition }, cache, marks }: Group,
-    tokens: ReadonlyMap<Mark, string>,
-  ): Promise<boolean | Unconfirmed> {
+  private async checkAll(groups: Group[] | undefined, tokens: Tokens): Promise<boolean | Unconfirmed> {
+    if (!groups) return false;
+    const verdicts = await Promise.all(groups.map((group) => this.check(group, tokens)));
+    return verdicts.includes(false) ? false : (verdicts.find((verdict) => verdict !== true) ?? true);
+  }
+
+  private check({ feed: { partition }, cache, marks }: Group, tokens: Tokens): Promise<boolean | Unconfirmed> {
     const keys = marks.map((mark) => keyOf(partition, mark));
     const hasToken = (request: ReadRequest, mark: Mark, at: number): boolean =>
       holdsToken(mark, request.sharedValue(keys[at] as string), tokens.get(mark), request.session) &&
@@ -111,5 +123,6 @@ function keyOf({ keys }: Partition, mark: Mark): string {
 
 /** Such a token also names its partition's generation, so that a rollback there invalidates entries elsewhere. */
 function isOfWholeCache(mark: Mark): boolean {
-  return mark[mark.indexOf(':') + 1] === 'a';
+  const type = typeOfMark(mark);
+  return type === 'all' || type === 'any';
 }

@@ -1,3 +1,4 @@
+import { type Mark, type MarkName, parseMark } from '../../local/marks.js';
 import type { QueueBudget } from '../../redis/partition/queue-budget.js';
 
 /** A queue that gets through this many turns in a `timeout` is long, but not slow, and nothing in it is overdue. */
@@ -37,6 +38,15 @@ export class Turns {
     if (id === undefined) return Promise.all([this.forAll, ...this.recent].flatMap(({ last }) => last ?? []));
     const lane = this.lanes.get(id);
     return (lane && this.recent.has(lane) ? lane : this.forAll).last;
+  }
+
+  /** `ahead`, for a read of these marks of its cache. */
+  aheadOfMarks(marks: readonly Mark[]): Promise<unknown>[] {
+    if (this.isIdle) return [];
+    return marks.flatMap((mark) => {
+      const { type, subject } = parseMark(mark) as MarkName;
+      return (type === 'any' ? this.ahead() : type === 'key' ? this.ahead(subject) : this.forAll.last) ?? [];
+    });
   }
 
   /**

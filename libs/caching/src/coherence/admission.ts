@@ -1,61 +1,53 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { CacheValueError } from '../errors.js';
 import { type Copy, UNOPENED, unshare } from '../local/copy.js';
+import type { Content } from '../local/entry.js';
 import type { LocalTier } from '../local/local-tier.js';
 import type { ResolvedPolicy } from '../options/settings.js';
 import type { Monitor } from '../reporting/monitor.js';
-import type { EntryStore, StoredEntry } from '../store/entry-store.js';
+import { type EntryStore, type Found, isEntry, type StoredEntry } from '../store/entry-store.js';
 import { UnlearnedClassError } from '../values/codec.js';
 import { satisfies } from '../values/schema.js';
-import type { Claim, Claims } from './claims.js';
-import { Dependencies } from './dependencies.js';
-import type { Dependents } from './dependents.js';
+import type { Changes } from './changes.js';
+import type { Evidence } from './evidence.js';
 import type { Format } from './format.js';
 
 /** A promise only where there is something to wait for, since most reads have not. */
 export type Soon<T> = T | Promise<T>;
 
 /** Decides, for every kind and provider, whether what a store has returned may be served, and kept in L1. */
-export class Inspector {
+export class Admission {
   readonly keepsCopies: boolean;
 
   constructor(
     private readonly store: EntryStore,
     private readonly local: LocalTier,
-    private readonly claims: Claims,
-    private readonly dependents: Dependents,
+    private readonly changes: Changes,
     private readonly format: Format,
     private readonly schema: StandardSchemaV1 | undefined,
     private readonly policy: ResolvedPolicy,
     private readonly monitor: Monitor,
   ) {
-    this.keepsCopies = policy.provider === 'multilayer';
+    this.keepsCopies = policy.provider === 'multilayer' || !store.isShared;
   }
 
-  /** A copy of the entry if it is within its lifetime plus `grace`, and each of its marks stands. */
-  accept(claim: Claim, entry: StoredEntry | undefined, grace: number = 0): Soon<Copy | undefined> {
-    if (!entry || entry.lifetime + grace <= 0) return undefined;
-    this.disown(claim);
-    claim.tags = entry.tags;
-    if (!entry.unverified && entry.sources.length === 0) return this.adopt(claim, entry);
-    // The sources are watched before they are verified, so that no invalidation falls in between.
-    const dependencies = (claim.dependencies = new Dependencies(this.dependents, this.store.isShared, [claim]));
-    dependencies.add(entry.sources);
+  /** A copy of the entry if it is within its lifetime plus `grace`, and each of its marks stands. They join the evidence. */
+  accept(evidence: Evidence, entry: Found, grace: number = 0): Soon<Copy | undefined> {
+    if (!isEntry(entry) || entry.lifetime + grace <= 0) return undefined;
+    evidence.setTags(entry.tags);
+    if (!entry.unverified && entry.sources.length === 0) return this.adopt(evidence, entry);
+    // The store answers for the sources up to now, and the log from now on.
+    const sources = (evidence.sources = this.changes.openSources(this.store.isShared, 1));
+    sources.add(entry.sources);
     return this.store.verify(entry).then((stands) => {
-      if (stands) return this.adopt(claim, { basis: dependencies.basis, ...entry });
-      this.disown(claim);
-      return undefined;
+      if (stands) return this.adopt(evidence, { basis: sources.basis, ...entry });
+      return (evidence.sources = undefined);
     });
   }
 
-  /** Forgets an entry that the claim has met, and is not going to answer with. */
-  disown(claim: Claim): void {
-    claim.dependencies?.release();
-    claim.dependencies = claim.tags = undefined;
-  }
-
   /** `accept`, for a caller that needs all of the value. */
-  acceptWhole(claim: Claim, entry: StoredEntry | undefined, grace: number = 0): Soon<Copy | undefined> {
-    const copy = this.accept(claim, entry, grace);
+  acceptWhole(evidence: Evidence, entry: Found, grace: number = 0): Soon<Copy | undefined> {
+    const copy = this.accept(evidence, entry, grace);
     return copy instanceof Promise ? copy.then((verified) => this.openWhole(verified)) : this.openWhole(copy);
   }
 
@@ -63,9 +55,21 @@ export class Inspector {
     return this.format.isWhole(copy.content);
   }
 
-  /** Keeps the copy, unless it has been invalidated on its way here. */
-  offer(claim: Claim, copy: Copy): void {
-    if (this.keepsCopies && this.claims.stands(claim, copy.tags)) this.local.keep(copy);
+  /** A loader's value as content, unless it is refused. */
+  encode(value: unknown): Content | undefined {
+    try {
+      return this.format.encode(value);
+    } catch (error) {
+      if (!(error instanceof CacheValueError)) throw error;
+      return void this.monitor.complain('error', `A loader's value was not cached. ${error.message}`);
+    }
+  }
+
+  /** Keeps the copy in L1 if the rule allows. */
+  offer(evidence: Evidence, copy: Copy): boolean {
+    const mayKeep = this.keepsCopies && evidence.stands;
+    if (mayKeep) this.local.keep(copy);
+    return mayKeep;
   }
 
   /** Decodes the copy and checks it against the schema, once. A copy that fails is a miss. */
@@ -102,9 +106,9 @@ export class Inspector {
     return copy && this.isWhole(copy) ? this.open(copy) : undefined;
   }
 
-  private adopt(claim: Claim, entry: StoredEntry): Copy {
-    const copy = this.local.copyOf(claim, entry, claim.began);
-    if (!entry.isPart && entry.lifetime > 0) this.offer(claim, copy);
+  private adopt(evidence: Evidence, entry: StoredEntry): Copy {
+    const copy = this.local.copyOf(evidence, entry, evidence.began);
+    if (!entry.isPart && entry.lifetime > 0) this.offer(evidence, copy);
     return copy;
   }
 }

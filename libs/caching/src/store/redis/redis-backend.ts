@@ -2,16 +2,16 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { filter, Subscription } from 'rxjs';
 import type { Feed } from '../../invalidation/feed.js';
 import type { TopicFeeds } from '../../invalidation/topic-feeds.js';
+import { CacheMarks, EVERY_CACHE, type Invalidation, markName, MEMORY_CACHES } from '../../local/marks.js';
 import type { ResolvedPolicy } from '../../options/settings.js';
 import { escapeName } from '../../redis/key-layout.js';
 import { Partition } from '../../redis/partition/partition.js';
 import type { RedisClient } from '../../redis/redis-client.js';
 import type { Metronome } from '../../time/metronome.js';
-import type { CacheListener, EntryStore } from '../entry-store.js';
+import type { CacheListener, EntryStore, OtherCaches } from '../entry-store.js';
 import type { Intent } from '../intents.js';
 import { FormatOneMigration } from '../migration/format-one-migration.js';
 import { Backlog } from './backlog.js';
-import { ForeignCaches, type ForeignParticipant } from './foreign-caches.js';
 import { IntentWatch, RedisIntent } from './redis-intents.js';
 import { RedisStore } from './redis-store.js';
 import { keepRegistry } from './registry-upkeep.js';
@@ -19,19 +19,20 @@ import { SharedMarks } from './shared-marks.js';
 import { Sweeper } from './sweeper.js';
 
 /** What the Redis stores of one app share: the partitions, the marks, the backlog and the background work. */
-export class RedisStores {
-  /** The caches that are not defined here by now. */
-  others: ForeignParticipant;
-
-  private readonly foreignCaches: ForeignCaches;
+export class RedisBackend implements OtherCaches {
   private readonly backlog: Backlog = new Backlog((cache) => void this.sweeper.sweep(cache));
-  private readonly marks: SharedMarks = new SharedMarks(this.backlog, (cache) => this.feedsOf(cache));
+  private readonly marks: SharedMarks = new SharedMarks(
+    this.backlog,
+    (cache) => this.feedsOf(cache),
+    (cache) => this.stores.get(cache)?.turns,
+  );
   private readonly sweeper: Sweeper = new Sweeper(() => this.everyPartition(), this.marks);
   private readonly shutdown: AbortController = new AbortController();
   private readonly intents: IntentWatch = new IntentWatch(this.shutdown.signal);
   private readonly opened: Map<number, Partition> = new Map();
   private readonly feeds: Map<string, readonly Feed[]> = new Map();
-  private readonly stores: RedisStore[] = [];
+  private readonly stores: Map<string, RedisStore> = new Map();
+  private memoryFeed: Feed | undefined;
   private readonly upkeep: Subscription = new Subscription();
 
   constructor(
@@ -40,19 +41,7 @@ export class RedisStores {
     private readonly metronome: Metronome,
     /** Hears of the caches that are not defined here. */
     private readonly sourceListener: CacheListener,
-  ) {
-    this.foreignCaches = new ForeignCaches(
-      () => this.everyPartition(),
-      client.layout.partitions,
-      this.backlog,
-      (cache, defined) => this.stores.some(({ marks }, at) => at < defined && marks.cache === cache),
-      (mark, partition) => {
-        const own = this.stores.find(({ marks }) => marks.cache === mark.cache);
-        (own?.listener ?? sourceListener).invalidated(mark, partition);
-      },
-    );
-    this.others = this.foreignCaches.beyond(0);
-  }
+  ) {}
 
   /** Those that are in use. */
   get partitions(): Partition[] {
@@ -67,8 +56,29 @@ export class RedisStores {
     const feeds = this.follow(name, kind, topic);
     const listen: EntryStore['listen'] = (listener) => void topic.listeners.set(name, listener);
     const store = new RedisStore(cache, policy, this.client.layout, feeds, listen, this.marks, this.backlog);
-    this.others = this.foreignCaches.beyond(this.stores.push(store));
+    this.stores.set(name, store);
     return store;
+  }
+
+  async invalidate(type: Invalidation, subject: string): Promise<boolean> {
+    const [name, own] = [markName[type](EVERY_CACHE, subject), new Set(this.stores.keys())];
+    const deliveries = this.everyPartition().map((it) => this.backlog.invalidateInEveryCache(it, name, own));
+    return (await Promise.all(deliveries)).every(Boolean);
+  }
+
+  sources(): CacheMarks[] {
+    return [...this.feeds].flatMap(([cache, feeds]) =>
+      this.stores.has(cache) ? [] : new CacheMarks(cache, [...feeds.keys()]),
+    );
+  }
+
+  /** They stand in the first partition's registry as one cache, which is told of a tag like any other. */
+  listenForMemoryCaches(listener: CacheListener & { mayHaveMissedTags(): void }): void {
+    if (this.memoryFeed) return;
+    const topic = this.topicNamed('default');
+    topic.listeners.set(MEMORY_CACHES, listener);
+    this.memoryFeed = this.followIn(this.partition(0), MEMORY_CACHES, '', topic);
+    this.memoryFeed.losses$.subscribe(() => listener.mayHaveMissedTags());
   }
 
   partition(index: number): Partition {
@@ -86,26 +96,26 @@ export class RedisStores {
 
   openIntent(): Intent {
     const afterCalls = (callback: () => void): void => {
-      if (this.stores.every(({ turns }) => turns.isIdle)) callback();
-      else void Promise.all(this.stores.flatMap(({ turns }) => turns.ahead() ?? [])).then(callback);
+      const ahead = [...this.stores.values()].flatMap(({ turns }) => turns.ahead() ?? []);
+      if (ahead.length === 0 && this.undelivered === 0) callback();
+      else void Promise.all(ahead).then(() => this.delivered().then(callback));
     };
     return new RedisIntent(this.client.nextToken(), (index) => this.partition(index), afterCalls);
   }
 
   /** Invalidations that Redis has not confirmed. */
   get undelivered(): number {
-    return this.backlog.size + this.foreignCaches.size;
+    return this.backlog.size;
   }
 
   /** Resolves once there are none. */
-  async delivered(): Promise<void> {
-    await this.foreignCaches.delivered();
-    await this.backlog.delivered();
+  delivered(): Promise<void> {
+    return this.backlog.delivered();
   }
 
   /** Lets the calls under way finish. */
   async idle(): Promise<void> {
-    await Promise.all(this.stores.map(({ turns }) => turns.idle()));
+    await Promise.all([...this.stores.values()].map(({ turns }) => turns.idle()));
     await Promise.all(this.partitions.map((partition) => partition.idle()));
   }
 
@@ -134,12 +144,14 @@ export class RedisStores {
   }
 
   private follow(cache: string, kind: string, topic: TopicFeeds): readonly Feed[] {
-    const feeds = this.everyPartition().map((partition) => {
-      partition.session.use(cache, escapeName(topic.name), kind);
-      partition.shakeHands();
-      return topic.feed(partition, 'invalidations');
-    });
+    const feeds = this.everyPartition().map((partition) => this.followIn(partition, cache, kind, topic));
     this.feeds.set(cache, feeds);
     return feeds;
+  }
+
+  private followIn(partition: Partition, cache: string, kind: string, topic: TopicFeeds): Feed {
+    partition.session.use(cache, escapeName(topic.name), kind);
+    partition.shakeHands();
+    return topic.feed(partition, 'invalidations');
   }
 }

@@ -1,22 +1,31 @@
 import type { Intent } from '../store/intents.js';
-import { type CallContext, type Frame, isInside, openTransactionsOf, OUTSIDE, transactionOf } from './call-context.js';
-import type { Dependents } from './dependents.js';
+import { type CallContext, type Frame, openTransactionsOf, OUTSIDE, transactionOf } from './call-context.js';
+import type { Changes } from './changes.js';
 import { Transaction } from './transaction.js';
 
 /** A transaction that was begun by one call, and is ended by another. */
 export interface TransactionHandle {
+  /** Runs `work` inside it, and leaves the caller outside. */
+  run<T>(work: () => T): T;
+  /** Puts the function that awaits what `start` gives inside it, with those that await that function. */
+  start<T extends object>(start: () => T): T;
+  /** Puts the code that is using it inside. */
   enter(): void;
+  /** Turns the cache writes that wait for the commit into removals. */
   doubtWrites(): void;
   end(committed: boolean): Promise<void>;
 }
 
 /** Begins and ends an app's transactions, and puts calls inside them. */
-export class Transactions {
+export class TransactionManager {
+  private readonly context: CallContext;
+
   constructor(
-    private readonly context: CallContext,
-    private readonly dependents: Dependents,
+    private readonly changes: Changes,
     private readonly openIntent: () => Intent | undefined,
-  ) {}
+  ) {
+    this.context = changes.context;
+  }
 
   /** It counts as committed if `work` resolves. A nested call ends with the outermost. */
   async run<T>(work: () => T | PromiseLike<T>): Promise<T> {
@@ -30,20 +39,19 @@ export class Transactions {
     }
   }
 
-  /** Puts the rest of the caller's async function inside a new transaction, as well as those that it is in already. */
+  /** Code that gets inside it stays inside those that it is in already. */
   begin(): TransactionHandle {
+    const { context } = this;
     const transaction = this.open();
-    const origin = this.context.current;
-    const enter = (): void => {
-      const { current } = this.context;
-      if (!transaction.isOpen || current?.transactions.includes(transaction)) return;
-      // A shared load is about to read in a transaction that is not its own.
-      if (current?.load && !isInside(origin, current.load)) current.load.spoil();
-      this.context.enter(this.frameFor(transaction));
-    };
-    enter();
     return {
-      enter,
+      run: (work) => context.run(this.frameFor(transaction), work),
+      start: (start) => context.enterWhileAwaiting(this.frameFor(transaction), start),
+      enter: () => {
+        const { current } = context;
+        if (!transaction.isOpen || current?.transactions.includes(transaction)) return;
+        current?.run?.sources.keepPrivate(transaction);
+        context.enter(this.frameFor(transaction));
+      },
       doubtWrites: () => transaction.doubtWrites(),
       end: async (committed) => (transaction.isOpen ? this.end(transaction, committed) : undefined),
     };
@@ -106,7 +114,8 @@ export class Transactions {
 
   private open(): Transaction {
     this.context.retain();
-    return new Transaction(this.dependents, this.openIntent);
+    const { log, joint } = this.changes;
+    return new Transaction(log, joint.epoch, this.context.current?.run, this.openIntent);
   }
 
   private async end(transaction: Transaction, committed: boolean): Promise<void> {

@@ -1,0 +1,54 @@
+import { DerivedCopies } from '../local/derived-copies.js';
+import { JointEpoch } from '../local/joint-epoch.js';
+import { type CacheMarks, type Invalidation, type Mark } from '../local/marks.js';
+import type { CallContext } from './call-context.js';
+import { ChangeLog } from './change-log.js';
+import { Sources } from './evidence.js';
+import { RunningLoads } from './running-loads.js';
+
+/** Takes each change to all that it reaches beyond its own cache: the log, and the derived copies. One serves the whole app. */
+export class Changes {
+  readonly running: RunningLoads;
+  readonly log: ChangeLog = new ChangeLog(() => this.running.checkAll());
+  readonly joint: JointEpoch = new JointEpoch();
+  readonly derived: DerivedCopies = new DerivedCopies();
+
+  constructor(readonly context: CallContext) {
+    this.running = new RunningLoads(context);
+  }
+
+  openSources(isShared: boolean, results: number): Sources {
+    return new Sources(this.log, this.joint.epoch, isShared, results);
+  }
+
+  /** Comes before each change, and says whether it needs more than to be counted. Its marks are named only then. */
+  announce(): boolean {
+    this.log.makeRoom();
+    return this.log.isOpen || !this.derived.isEmpty;
+  }
+
+  /** A change that another process has made. */
+  heard(mark: Mark): void {
+    this.record(mark, false);
+    this.derived.drop(mark);
+  }
+
+  /** A change that this process is making. It does not count against the loaders that are making it. */
+  made(cache: CacheMarks, type: Invalidation, subject: string): void {
+    if (!this.announce()) return;
+    const marks = cache.named(type, subject);
+    const authors: Sources[] = [];
+    for (let run = this.context.current?.run; run; run = run.parent)
+      if (!run.isComplete && run.sources.stand) authors.push(run.sources);
+    for (const mark of marks) this.record(mark, true);
+    for (const sources of authors) sources.excuseChange();
+    // Last, since a listener may make changes of its own.
+    for (const mark of marks) this.derived.drop(mark);
+  }
+
+  private record(mark: Mark, isMadeHere: boolean): void {
+    if (!this.log.isOpen) return;
+    this.log.change(mark, isMadeHere);
+    this.running.reviewSoon();
+  }
+}

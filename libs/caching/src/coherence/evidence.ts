@@ -1,0 +1,223 @@
+/**
+ * The rule for what may be kept:
+ *
+ *   A result carries its evidence. It is stored, kept in L1 or handed to a caller that joined, only if no mark in its
+ *   evidence has changed since it was read.
+ *
+ * The race that it closes: a call has the old price in hand, a removal arrives and finds nothing to remove, and then the
+ * old price is stored. Here the removal takes a tick in the change log, and the call looks at the log before it keeps anything.
+ *
+ * - `Evidence` has the marks of the entry itself, and `Sources` those of all that its value was built from.
+ * - Every outcome has evidence, also a miss or a failure. `Sources.merge` adds it to that of the loader that asked.
+ * - A mark may be added after the fact, as a result's tags are. It then counts from the tick at which the read began.
+ * - A result that was read inside a transaction is private to its caller, and so is all that is built on it.
+ * - A gap in a stream ends its epoch, which counts as a change of every mark.
+ * - A change that this process makes counts from its call, since the store lets no later read overtake it. The one
+ *   that it cannot hold reads back for, the clearing of sets, counts as later than any read until it has settled.
+ */
+import { type Entry, NO_SOURCES } from '../local/entry.js';
+import type { Epoch } from '../local/epoch.js';
+import { type CacheMarks, isPrivate, type Mark, typeOfMark, widen } from '../local/marks.js';
+import type { ChangeLog } from './change-log.js';
+
+/** Past this many keys, or three times as many marks, a value depends on the caches of its sources as a whole. */
+const MOST_KEYS = 1000;
+/** Each key of a batch depends on all that its loader read, so a large batch reaches that point sooner. */
+const MOST_KEYS_IN_BATCH = 100_000;
+
+/** A transaction that something was read in. */
+export interface Secret {
+  /** Whether the loader with these sources began it, and so answers for what it returns. */
+  isOwnedBy(sources: Sources): boolean;
+}
+
+/** What one result for one key rests on. The log must stay open for as long as it is checked. */
+export class Evidence {
+  readonly tick: number;
+  sources: Sources | undefined = undefined;
+
+  private checkedAt: number;
+  private hasKeyChanged: boolean = false;
+  private hasGroupChanged: boolean = false;
+  /** A tag had changed before it was known, so that a caller may have joined after that. */
+  private hasLateNews: boolean = false;
+
+  constructor(
+    private readonly log: ChangeLog,
+    readonly marks: CacheMarks,
+    readonly key: string,
+    /** Those that are known so far. */
+    public tags: readonly string[],
+    public epoch: Epoch,
+    /** By the app's clock. */
+    readonly began: number,
+  ) {
+    this.tick = this.checkedAt = log.now;
+  }
+
+  /** Whether the result may be kept in L1, or joined. */
+  get stands(): boolean {
+    return this.standsAsSource && !this.hasKeyChanged;
+  }
+
+  /** The same for a loader that waits for it. That one has the key's mark itself, and does not mind a renewal. */
+  get standsAsSource(): boolean {
+    this.check();
+    return !this.hasGroupChanged && !this.epoch.ended && this.sources?.stand !== false;
+  }
+
+  /**
+   * Whether the result may be stored. A lease that `vouches` for the entry's own marks outranks the log, which may have
+   * heard only now of a change from before the read.
+   */
+  mayBeStored(vouches: boolean): boolean {
+    return vouches ? this.sources?.stand !== false : this.stands;
+  }
+
+  /** A lease knows nothing of changes before it, so it must not be taken once this process has made one since the call. */
+  get mayBeLeased(): boolean {
+    const { log, tick } = this;
+    return log.now === tick || !this.marks.ofEntry(this.key, this.tags).some((it) => log.changedHereSince(it, tick));
+  }
+
+  /** Whether a caller that asked at this tick, and joined while the evidence stood, may have the result. */
+  serves(askedAt: number): boolean {
+    return askedAt <= this.tick || (!this.hasLateNews && askedAt <= (this.sources?.goodUntil ?? Infinity));
+  }
+
+  get isPrivate(): boolean {
+    return this.sources?.isPrivate === true;
+  }
+
+  setTags(tags: readonly string[]): void {
+    if (tags === this.tags) return;
+    this.tags = tags;
+    if (this.haveTagsChangedSince(this.tick)) this.hasGroupChanged = this.hasLateNews = true;
+  }
+
+  private check(): void {
+    const { log, marks, key, checkedAt } = this;
+    if (log.isQuietSince(checkedAt)) return;
+    const mark = marks.ofKey(key);
+    this.hasKeyChanged ||= log.changedSince(mark, checkedAt) || log.renewedSince(mark, checkedAt);
+    this.hasGroupChanged ||= log.changedSince(marks.ofCache(key), checkedAt) || this.haveTagsChangedSince(checkedAt);
+    this.checkedAt = log.now;
+  }
+
+  private haveTagsChangedSince(tick: number): boolean {
+    const { log, marks, key, tags } = this;
+    return (
+      tags.length > 0 && !log.isQuietSince(tick) && marks.ofTags(key, tags).some((it) => log.changedSince(it, tick))
+    );
+  }
+}
+
+/**
+ * The marks of all that one loader has read, or that a stored value was built from.
+ * If this process has not heard of a change to one, it does before the fill: pinning them catches up with their streams.
+ */
+export class Sources {
+  /** A mark had changed before it was added. Only callers that had asked by this tick may have the result. */
+  goodUntil: number = Infinity;
+
+  /** With the tick at which each was added. */
+  private ticks: Map<Mark, number> | undefined;
+  private list: readonly Mark[] | undefined;
+  private secrets: Set<Secret> | undefined;
+  private checkedAt: number;
+  private hasChanged: boolean = false;
+  private hasSharedMarks: boolean = false;
+  /** By the app's clock, they were valid at this time or later. */
+  private asOf: number = Infinity;
+  private keysLeft: number;
+  private lastMerged: readonly Mark[] | undefined;
+
+  constructor(
+    private readonly log: ChangeLog,
+    /** Ends with a gap in any stream. */
+    private readonly epoch: Epoch,
+    /** A value that other processes see cannot depend on what only this one has. */
+    private readonly isShared: boolean,
+    results: number,
+  ) {
+    this.checkedAt = log.now;
+    this.keysLeft = Math.min(MOST_KEYS, MOST_KEYS_IN_BATCH / results);
+  }
+
+  get stand(): boolean {
+    return this.areUnchanged && !this.isPrivate;
+  }
+
+  get isPrivate(): boolean {
+    return this.secrets !== undefined;
+  }
+
+  get marks(): readonly Mark[] {
+    return this.ticks ? (this.list ??= [...this.ticks.keys()]) : NO_SOURCES;
+  }
+
+  /** For a copy of the value, if it depends on any stream. */
+  get basis(): Entry['basis'] {
+    return this.hasSharedMarks ? { epoch: this.epoch, asOf: this.asOf } : undefined;
+  }
+
+  /** Adds marks that were read at this tick, from something that was valid at `asOf`. */
+  add(marks: readonly Mark[], tick: number = this.log.now, asOf: number = Infinity): void {
+    const isQuiet = this.log.isQuietSince(tick);
+    this.asOf = Math.min(this.asOf, asOf);
+    for (const mark of marks) {
+      if (this.isShared && isPrivate(mark)) continue;
+      if (!isQuiet && this.log.changedSince(mark, tick)) this.spoil(tick);
+      this.note(this.keysLeft < 0 ? widen(mark) : mark);
+    }
+  }
+
+  /** Takes over the evidence of an answer to the loader. Of one that is not `tracked`, only its privacy counts. */
+  merge({ marks, key, tags, tick, epoch, began, sources }: Evidence, tracked: boolean): void {
+    for (const secret of sources?.secrets ?? []) this.keepPrivate(secret);
+    if (!tracked) return;
+    this.add(marks.ofTags(key, tags), tick, marks.arePrivate ? Infinity : began);
+    if (epoch.ended) this.spoil(tick);
+    if (!sources || (this.isShared && !sources.hasSharedMarks && marks.arePrivate)) return;
+    if (!sources.areUnchanged) this.spoil(Math.min(sources.goodUntil, sources.checkedAt));
+    // The keys of a batch all have the same.
+    if (sources.marks !== this.lastMerged) this.add((this.lastMerged = sources.marks), this.log.now, sources.asOf);
+  }
+
+  keepPrivate(secret: Secret): void {
+    if (!secret.isOwnedBy(this)) (this.secrets ??= new Set()).add(secret);
+  }
+
+  spoil(goodUntil: number): void {
+    this.hasChanged = true;
+    this.goodUntil = Math.min(this.goodUntil, goodUntil);
+  }
+
+  /** A loader's own change does not count against it. Call this right after one, if they stood right before. */
+  excuseChange(): void {
+    this.checkedAt = this.log.now;
+  }
+
+  private get areUnchanged(): boolean {
+    const { log, ticks, checkedAt } = this;
+    if (ticks && !this.hasChanged && !log.isQuietSince(checkedAt))
+      for (const [mark, tick] of ticks) this.hasChanged ||= log.changedSince(mark, Math.max(tick, checkedAt));
+    if (this.hasChanged || (this.hasSharedMarks && this.epoch.ended)) return false;
+    this.checkedAt = log.now;
+    return true;
+  }
+
+  private note(mark: Mark): void {
+    const ticks = (this.ticks ??= new Map());
+    if (ticks.has(mark)) return;
+    ticks.set(mark, this.log.now);
+    this.list = undefined;
+    this.hasSharedMarks ||= !isPrivate(mark);
+    if (this.keysLeft < 0) return;
+    if (typeOfMark(mark) === 'key') this.keysLeft--;
+    if (this.keysLeft >= 0 && ticks.size <= 3 * MOST_KEYS) return;
+    this.hasChanged = !this.areUnchanged;
+    this.ticks = new Map([...ticks.keys()].map((narrow) => [widen(narrow), this.log.now]));
+    this.keysLeft = -1;
+  }
+}

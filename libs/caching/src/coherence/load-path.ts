@@ -1,0 +1,250 @@
+import { Copy } from '../local/copy.js';
+import { type Entry, NO_SOURCES, type Renewal } from '../local/entry.js';
+import type { LocalTier } from '../local/local-tier.js';
+import { withResultTags } from '../options/call-options.js';
+import type { ResolvedPolicy } from '../options/settings.js';
+import type { Monitor } from '../reporting/monitor.js';
+import { Unconfirmed } from '../reporting/unconfirmed.js';
+import { type Cooldown, type EntryStore, type Grant, isLock, type Lock, OCCUPIED } from '../store/entry-store.js';
+import type { TimeProvider } from '../time/time-provider.js';
+import type { Admission } from './admission.js';
+import { transactionOf } from './call-context.js';
+import { AGAIN, Failure, type Flight, type Flights, OVERDUE } from './flight.js';
+import type { Lifetimes } from './lifetimes.js';
+import type { Loading } from './loading.js';
+import { waitForLoad } from './lock-wait.js';
+import { type Outcome, Unstorable } from './outcome.js';
+import type { Pins } from './pins.js';
+import type { ReadPath } from './read-path.js';
+import { orStale } from './stale-answers.js';
+
+/** How many looks in a row can go against the expectation of a hit or a miss before it turns. */
+const INERTIA = 2;
+/** After this many looks that found a different entry of no use, the lease replaces whatever is there. */
+const MOST_LOOKS = 3;
+
+/** What a rehydration replaces, and the pause if it yields nothing. */
+export interface Replacement {
+  readonly previous: Renewal;
+  readonly cooldown: Cooldown;
+}
+
+/**
+ * A miss, from top to bottom. A batch goes through here once for each key.
+ *
+ * 1. `obtain` finds a copy in L1, or joins the flight that is under way in this process, or starts one.
+ * 2. `lead` **looks** in the store, and on a miss takes the **lease**, or waits for the process that has it.
+ * 3. `load` runs the **loader**.
+ * 4. `fill` stores the value and keeps it in L1, as far as the flight's evidence allows.
+ */
+export class LoadPath {
+  /** Above zero, the last looks have mostly missed, so the next flight starts with the lease. */
+  private missStreak: number = 0;
+
+  constructor(
+    private readonly store: EntryStore,
+    private readonly local: LocalTier,
+    readonly flights: Flights<Outcome>,
+    private readonly reads: ReadPath,
+    private readonly admission: Admission,
+    private readonly pins: Pins,
+    private readonly lifetimes: Lifetimes,
+    private readonly policy: ResolvedPolicy,
+    private readonly monitor: Monitor,
+    private readonly time: TimeProvider,
+  ) {}
+
+  getOrAdd(id: string, loading: Loading): Promise<Outcome> {
+    const { policy } = this;
+    if (!policy.enabled || transactionOf(loading.caller)) return this.getOrLoadAlone(id, loading);
+    const outcome = this.obtain(id, loading, undefined);
+    if (policy.staleIfError === 0) return outcome;
+    const findStale = (): Promise<Copy | undefined> => this.reads.findStale(id, loading.caller);
+    return orStale(outcome, findStale, policy.softTimeout, this.monitor, this.time);
+  }
+
+  /** `deadline` is when this caller stops waiting for locks. It is set by the first wait. */
+  private obtain(id: string, loading: Loading, deadline: number | undefined): Promise<Outcome> {
+    const { flights } = this;
+    const { caller } = loading;
+    const { wait } = this.policy.lock;
+    const now = this.time.now();
+    loading.expect(id);
+    const copy = this.reads.lookUp(id, now, caller);
+    if (copy && this.admission.isWhole(copy)) return this.useLocal(copy, loading, deadline);
+    const running = flights.get(id);
+    // Waiting for a load that waits for this caller would never end.
+    if (caller?.run && running?.waitsFor(caller.run)) return this.loadAlone(id, loading, true);
+    const patience = running ? running.evidence.began + wait - now : 0;
+    if (running && patience > 0 && flights.mayJoin(running, now))
+      return this.join(running.awaitedBy(caller), loading, patience);
+    const flight = flights.list(flights.open(id, loading.options.tags, now), running);
+    return this.lead(flight.awaitedBy(caller), loading, deadline ?? now + wait);
+  }
+
+  private async useLocal(copy: Copy, loading: Loading, deadline: number | undefined): Promise<Outcome> {
+    const opening = this.admission.open(copy);
+    if (!(opening instanceof Promise ? await opening : opening)) {
+      this.local.discard(copy);
+      return this.obtain(copy.key, loading, deadline);
+    }
+    loading.pass(copy.key);
+    this.monitor.localHit(copy.key);
+    return copy;
+  }
+
+  private async join(flight: Flight<Outcome>, loading: Loading, patience: number): Promise<Outcome> {
+    const { key: id, evidence } = flight;
+    const isShared = (result: unknown): boolean => !(result instanceof Unstorable || evidence.isPrivate);
+    const isGood = (result: unknown): result is Outcome | Failure =>
+      result !== AGAIN && isShared(result) && evidence.serves(loading.askedAt);
+    loading.pass(id);
+    let result = await flight.landedWithin(patience, this.time);
+    if (result === OVERDUE) {
+      // The loader may hang, so another load starts. It may also be merely slow, and then its value is as good.
+      const next = this.obtain(id, loading, -Infinity);
+      result = await Promise.race([next.then((): typeof AGAIN => AGAIN), flight.landed]);
+      flight.leave(loading.caller, isGood(result));
+      return isGood(result) ? unwrap(result) : next;
+    }
+    flight.leave(loading.caller, isGood(result));
+    if (result === AGAIN || (isShared(result) && !isGood(result))) return this.obtain(id, loading, undefined);
+    if (flight.run) this.monitor.miss(id);
+    else this.monitor.redisHit(id);
+    return isGood(result) ? unwrap(result) : this.loadAlone(id, loading);
+  }
+
+  private async lead(flight: Flight<Outcome>, loading: Loading, deadline: number): Promise<Outcome> {
+    const { store, monitor } = this;
+    const { key: id, evidence } = flight;
+    const { tags } = loading.options;
+    const mode = this.policy.lock.distributed && evidence.began < deadline ? 'wait' : 'share';
+    const endSpan = loading.single ? monitor.startSpan('read') : undefined;
+    let grant: Grant | undefined = OCCUPIED;
+    let replaces: string | undefined;
+    if (!store.isShared || this.missStreak > 0) grant = await store.lease(id, { mode, tags, replaces });
+    for (let looks = 1; grant === OCCUPIED; looks++) {
+      const found = await store.read(id, undefined, tags);
+      const accepting = this.admission.acceptWhole(evidence, found);
+      const copy = accepting instanceof Promise ? await accepting : accepting;
+      if (copy) {
+        endSpan?.(undefined);
+        this.missStreak = Math.max(this.missStreak - 1, -INERTIA);
+        loading.pass(id);
+        monitor.redisHit(id);
+        flight.land(loading.caller, copy);
+        return copy;
+      }
+      evidence.sources = undefined;
+      evidence.setTags(tags);
+      replaces = looks < MOST_LOOKS && !(found instanceof Unconfirmed) ? (found?.header ?? '') : '*';
+      if (found instanceof Unconfirmed) grant = found;
+      else grant = evidence.mayBeLeased ? await store.lease(id, { mode, tags, replaces }) : undefined;
+    }
+    endSpan?.(grant);
+    this.missStreak = replaces ? Math.max(this.missStreak - 1, -INERTIA) : Math.min(this.missStreak + 1, INERTIA);
+    if (isLock(grant)) return await this.waitBehind(grant, flight, loading, deadline);
+    if (grant instanceof Unconfirmed) loading.failure = grant;
+    else flight.lease = grant;
+    monitor.miss(id);
+    return await this.load(flight, loading, undefined);
+  }
+
+  private async waitBehind(lock: Lock, flight: Flight<Outcome>, loading: Loading, deadline: number): Promise<Outcome> {
+    const { key: id, evidence } = flight;
+    loading.pass(id);
+    const ended = await waitForLoad(flight, lock, this.time, deadline - this.time.now());
+    // Once the load has ended without a value, all who waited go on together, and do not queue behind one of them.
+    // The same goes for a key that keeps changing. One interruption may be only the late news of an earlier change.
+    const isInVain = ended ?? (!evidence.stands && ++loading.interruptions > 1);
+    flight.land(loading.caller, AGAIN);
+    // A batch whose loader has run takes the other's word that there is nothing, and does not call it a second time.
+    // Inside a loader it cannot, since that word comes without evidence.
+    if (ended?.foundNothing && loading.called && !loading.caller?.run) return void this.monitor.miss(id);
+    return this.obtain(id, loading, isInVain ? -Infinity : deadline);
+  }
+
+  /** Ends the flight and its lease. Without a lease, the value stays out of Redis. */
+  async load(flight: Flight<Outcome>, loading: Loading, replacement: Replacement | undefined): Promise<Outcome> {
+    const { evidence } = flight;
+    let outcome: Outcome | Failure;
+    if (!flight.lease) evidence.epoch = this.store.provisionalEpochOf(flight.key);
+    try {
+      const value = await loading.load(flight);
+      const now = this.time.now();
+      evidence.setTags(withResultTags(evidence.tags, loading.options, value));
+      const timing = this.lifetimes.ofLoad(loading.options, value, now, replacement?.previous);
+      if (!timing) return (outcome = value === null || value === undefined ? value : new Unstorable(value));
+      const content = evidence.isPrivate ? undefined : this.admission.encode(value);
+      const { marks: sources = NO_SOURCES, basis } = evidence.sources ?? {};
+      const entry: Entry | undefined =
+        content === undefined
+          ? undefined
+          : { content, lifetime: timing.lifetime, renewal: timing.renewal, tags: evidence.tags, sources, basis };
+      const opening = entry && this.admission.open(this.local.copyOf(evidence, entry, now));
+      const copy = opening instanceof Promise ? await opening : opening;
+      if (entry && copy) await this.fill(flight, entry, copy, loading.single);
+      else this.monitor.uncached++;
+      return (outcome = copy ?? new Unstorable(value));
+    } catch (error) {
+      // A caller that has joined a rehydration did not ask for its loader, and runs its own.
+      outcome = replacement ? new Unstorable(undefined) : new Failure(error);
+      throw error;
+    } finally {
+      const foundNothing = outcome === undefined && evidence.mayBeStored(true);
+      if (flight.lease) this.store.release(flight.lease, foundNothing, replacement?.cooldown);
+      flight.lease = undefined;
+      flight.land(loading.caller, outcome);
+    }
+  }
+
+  private async fill(flight: Flight<Outcome>, entry: Entry, copy: Copy, isTraced: boolean): Promise<void> {
+    const { store } = this;
+    const { key: id, evidence, lease } = flight;
+    if (!lease) {
+      // What Redis has not stored lasts only as long as its outage. In memory, to keep the copy is to store it.
+      if (store.isShared) copy.epoch = evidence.epoch;
+      if (this.admission.offer(evidence, copy)) this.flights.supersedeOthers(flight);
+      return;
+    }
+    const vouches = lease.vouchesFor(entry);
+    const marks = vouches ? undefined : [...store.marks.ofGroups(id, entry.tags), ...entry.sources];
+    const tokens = marks && (await this.pins.pin(store, id, marks, entry.lifetime));
+    // A lease may be intact although this process has lost its stream.
+    if (!flight.lease || (marks && !tokens) || evidence.epoch.ended || !evidence.mayBeStored(vouches)) return;
+    flight.lease = undefined;
+    const filling = store.fill(lease, entry, tokens);
+    const filled = await (isTraced ? this.monitor.traceStore('fill', filling) : filling);
+    if (filled instanceof Unconfirmed) copy.epoch = store.provisionalEpochOf(id);
+    if (filled !== false) this.admission.offer(evidence, copy);
+    if (filled === true) this.flights.supersedeOthers(flight);
+  }
+
+  /** For a cache that is switched off, or a caller inside a transaction. */
+  private async getOrLoadAlone(id: string, loading: Loading): Promise<Outcome> {
+    loading.expect(id);
+    const copy = await this.reads.find(id, undefined, (found) => found, loading.single);
+    if (!(copy instanceof Copy && this.admission.isWhole(copy))) return this.loadAlone(id, loading);
+    loading.pass(id);
+    return copy;
+  }
+
+  /** Nobody joins it, and its value is not stored. */
+  private async loadAlone(id: string, loading: Loading, isReentry: boolean = false): Promise<Outcome> {
+    const { caller, options } = loading;
+    const flight = this.flights.open(id, options.tags, this.time.now()).awaitedBy(caller);
+    flight.isReentry = isReentry;
+    try {
+      const value = await loading.load(flight);
+      flight.evidence.setTags(withResultTags(options.tags, options, value));
+      return new Unstorable(value);
+    } finally {
+      flight.land(caller, undefined);
+    }
+  }
+}
+
+function unwrap(result: Outcome | Failure): Outcome {
+  if (result instanceof Failure) throw result.error;
+  return result;
+}
