@@ -39,6 +39,7 @@ export class Admission {
     // The store answers for the sources up to now, and the log from now on.
     const sources = (evidence.sources = this.changes.openSources(this.store.isShared, 1));
     sources.add(entry.sources);
+    if (this.store.holdsBack(entry.sources)) sources.spoil(evidence.tick);
     return this.store.verify(entry).then((stands) => {
       if (stands) return this.adopt(evidence, { basis: sources.basis, ...entry });
       return (evidence.sources = undefined);

@@ -12,8 +12,9 @@
  * - A mark may be added after the fact, as a result's tags are. It then counts from the tick at which the read began.
  * - A result that was read inside a transaction is private to its caller, and so is all that is built on it.
  * - A gap in a stream ends its epoch, which counts as a change of every mark.
- * - A change that this process makes counts from its call, since the store lets no later read overtake it. The one
- *   that it cannot hold reads back for, the clearing of sets, counts as later than any read until it has settled.
+ * - A change that this process makes counts from its call, since the store lets no later read of the same cache overtake
+ *   it. Where a read can, the change counts as later than that read: for the sources of a stored value while the change
+ *   waits its turn, and for sets while they are cleared one by one.
  */
 import { type Entry, NO_SOURCES } from '../local/entry.js';
 import type { Epoch } from '../local/epoch.js';

@@ -80,7 +80,7 @@ export interface Edit {
 export type Edited = number | string[] | Unconfirmed;
 
 /**
- * Where one cache's entries are kept. No call overtakes an earlier change of what it touches, and none rejects because
+ * Where one cache's entries are kept. Calls on a key take effect in call order, and none rejects because
  * the store is away. A change that the store does not confirm is made up for later, and until then the store does not serve the key.
  */
 export interface EntryStore {
@@ -98,6 +98,8 @@ export interface EntryStore {
    * are those that the entry probably has.
    */
   read(id: string, wanted?: readonly string[], tags?: readonly string[]): Promise<Found>;
+  /** Whether a change to one of these marks is waiting its turn in another cache, so that `verify` would overtake it. */
+  holdsBack(marks: readonly Mark[]): boolean;
   verify(entry: StoredEntry): Promise<boolean>;
   /** Gives nothing where there is no other process to keep out. */
   lease(id: string, request: LeaseRequest): Promise<Grant | undefined>;

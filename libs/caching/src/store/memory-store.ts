@@ -42,6 +42,10 @@ export class MemoryStore implements EntryStore {
     return copy && this.entryOf(copy, now);
   }
 
+  holdsBack(): boolean {
+    return false;
+  }
+
   /** An invalidation drops its copies at once, so none is left to doubt. */
   async verify(): Promise<boolean> {
     return true;

@@ -17,21 +17,19 @@ import { RedisStore } from './redis-store.js';
 import { keepRegistry } from './registry-upkeep.js';
 import { SharedMarks } from './shared-marks.js';
 import { Sweeper } from './sweeper.js';
+import { Turns } from './turns.js';
 
 /** What the Redis stores of one app share: the partitions, the marks, the backlog and the background work. */
 export class RedisBackend implements OtherCaches {
   private readonly backlog: Backlog = new Backlog((cache) => void this.sweeper.sweep(cache));
-  private readonly marks: SharedMarks = new SharedMarks(
-    this.backlog,
-    (cache) => this.feedsOf(cache),
-    (cache) => this.stores.get(cache)?.turns,
-  );
+  private readonly marks: SharedMarks = new SharedMarks(this.backlog, (cache) => this.feedsOf(cache));
   private readonly sweeper: Sweeper = new Sweeper(() => this.everyPartition(), this.marks);
   private readonly shutdown: AbortController = new AbortController();
   private readonly intents: IntentWatch = new IntentWatch(this.shutdown.signal);
   private readonly opened: Map<number, Partition> = new Map();
   private readonly feeds: Map<string, readonly Feed[]> = new Map();
-  private readonly stores: Map<string, RedisStore> = new Map();
+  private readonly defined: Set<string> = new Set();
+  private readonly busy: Map<string, Turns> = new Map();
   private memoryFeed: Feed | undefined;
   private readonly upkeep: Subscription = new Subscription();
 
@@ -55,20 +53,20 @@ export class RedisBackend implements OtherCaches {
     const cache = { name, kind, version, grace: policy.staleIfError, compressAbove: policy.compressAbove };
     const feeds = this.follow(name, kind, topic);
     const listen: EntryStore['listen'] = (listener) => void topic.listeners.set(name, listener);
-    const store = new RedisStore(cache, policy, this.client.layout, feeds, listen, this.marks, this.backlog);
-    this.stores.set(name, store);
-    return store;
+    const turns = new Turns(name, this.busy, this.client.queueBudget, this.client.timeout);
+    this.defined.add(name);
+    return new RedisStore(cache, policy, turns, feeds, listen, this.marks, this.backlog);
   }
 
   async invalidate(type: Invalidation, subject: string): Promise<boolean> {
-    const [name, own] = [markName[type](EVERY_CACHE, subject), new Set(this.stores.keys())];
+    const [name, own] = [markName[type](EVERY_CACHE, subject), new Set(this.defined)];
     const deliveries = this.everyPartition().map((it) => this.backlog.invalidateInEveryCache(it, name, own));
     return (await Promise.all(deliveries)).every(Boolean);
   }
 
   sources(): CacheMarks[] {
     return [...this.feeds].flatMap(([cache, feeds]) =>
-      this.stores.has(cache) ? [] : new CacheMarks(cache, [...feeds.keys()]),
+      this.defined.has(cache) ? [] : new CacheMarks(cache, [...feeds.keys()]),
     );
   }
 
@@ -96,7 +94,7 @@ export class RedisBackend implements OtherCaches {
 
   openIntent(): Intent {
     const afterCalls = (callback: () => void): void => {
-      const ahead = [...this.stores.values()].flatMap(({ turns }) => turns.ahead() ?? []);
+      const ahead = [...this.busy.values()].flatMap((turns) => turns.ahead() ?? []);
       if (ahead.length === 0 && this.undelivered === 0) callback();
       else void Promise.all(ahead).then(() => this.delivered().then(callback));
     };
@@ -115,7 +113,7 @@ export class RedisBackend implements OtherCaches {
 
   /** Lets the calls under way finish. */
   async idle(): Promise<void> {
-    await Promise.all([...this.stores.values()].map(({ turns }) => turns.idle()));
+    await Promise.all([...this.busy.values()].map((turns) => turns.idle()));
     await Promise.all(this.partitions.map((partition) => partition.idle()));
   }
 

@@ -33,24 +33,24 @@ import { Leases, type RedisLease } from './leases.js';
 import { scanSets } from './scan.js';
 import type { SharedMarks } from './shared-marks.js';
 import type { StoredCache } from './stored-cache.js';
-import { Turns } from './turns.js';
+import type { Turns } from './turns.js';
 
 /** One cache's entries in Redis. It sends each call to its key's partition, in its turn. */
 export class RedisStore implements EntryStore {
   readonly isShared: boolean = true;
   readonly marks: CacheMarks;
-  readonly turns: Turns;
 
   private readonly reads: EntryReads;
   private readonly leases: Leases;
   private readonly edits: Edits;
   private readonly editQueue: EditQueue;
+  private readonly layout: KeyLayout;
   private readonly budget: QueueBudget;
 
   constructor(
     private readonly cache: StoredCache,
     policy: ResolvedPolicy,
-    private readonly layout: KeyLayout,
+    private readonly turns: Turns,
     /** By partition. */
     private readonly feeds: readonly Feed[],
     readonly listen: (listener: CacheListener) => void,
@@ -58,9 +58,9 @@ export class RedisStore implements EntryStore {
     private readonly backlog: Backlog,
   ) {
     const needs = { count: policy.provider === 'multilayer', renewal: policy.rehydrate !== undefined };
-    const { queueBudget, timeout } = (feeds[0] as Feed).partition.session.client;
+    const { queueBudget, layout } = (feeds[0] as Feed).partition.session.client;
     this.budget = queueBudget;
-    this.turns = new Turns(queueBudget, timeout);
+    this.layout = layout;
     this.marks = new CacheMarks(cache.name, [...feeds.keys()], (id) => layout.partitionOf(id));
     this.reads = new EntryReads(cache, backlog, needs);
     this.leases = new Leases(cache, this.marks, policy, backlog);
@@ -86,8 +86,12 @@ export class RedisStore implements EntryStore {
     );
   }
 
+  holdsBack(marks: readonly Mark[]): boolean {
+    return this.turns.holdBack(marks);
+  }
+
   async verify({ unverified }: StoredEntry): Promise<boolean> {
-    return !unverified || (await this.sharedMarks.standInTurn(unverified)) === true;
+    return !unverified || (await this.sharedMarks.stand(unverified)) === true;
   }
 
   lease(id: string, request: LeaseRequest): Promise<Grant> {

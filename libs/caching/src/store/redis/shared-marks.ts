@@ -9,7 +9,6 @@ import { Unconfirmed } from '../../reporting/unconfirmed.js';
 import type { Tokens } from '../entry-store.js';
 import type { Backlog } from './backlog.js';
 import { chunksOf } from './chunks.js';
-import type { Turns } from './turns.js';
 
 /** Some marks of one cache in one partition. */
 interface Group {
@@ -24,21 +23,14 @@ export class SharedMarks {
     private readonly backlog: Backlog,
     /** The feeds on which this process hears of a cache, by partition. They are opened if need be. */
     private readonly feedsOf: (cache: string) => readonly Feed[],
-    /** Of a cache that this process defines. */
-    private readonly turnsOf: (cache: string) => Turns | undefined,
   ) {}
 
-  /** `stand`, behind the changes of these marks that this process has been asked for, and has not sent yet. */
-  async standInTurn(tokens: Tokens): Promise<boolean | Unconfirmed> {
-    const groups = this.group(tokens.keys());
-    const ahead = groups?.flatMap(({ cache, marks }) => this.turnsOf(cache)?.aheadOfMarks(marks) ?? []);
-    if (ahead?.length) await Promise.all(ahead);
-    return this.checkAll(groups, tokens);
-  }
-
   /** Whether each mark still has its token. A missing mark has none. */
-  stand(tokens: Tokens): Promise<boolean | Unconfirmed> {
-    return this.checkAll(this.group(tokens.keys()), tokens);
+  async stand(tokens: Tokens): Promise<boolean | Unconfirmed> {
+    const groups = this.group(tokens.keys());
+    if (!groups) return false;
+    const verdicts = await Promise.all(groups.map((group) => this.check(group, tokens)));
+    return verdicts.includes(false) ? false : (verdicts.find((verdict) => verdict !== true) ?? true);
   }
 
   /**
@@ -49,12 +41,6 @@ export class SharedMarks {
     const tokens = new Map<Mark, string>();
     const pinned = this.group(marks)?.map((group) => this.pinGroup(group, lifetime, tokens));
     return pinned && !(await Promise.all(pinned)).includes(false) ? tokens : undefined;
-  }
-
-  private async checkAll(groups: Group[] | undefined, tokens: Tokens): Promise<boolean | Unconfirmed> {
-    if (!groups) return false;
-    const verdicts = await Promise.all(groups.map((group) => this.check(group, tokens)));
-    return verdicts.includes(false) ? false : (verdicts.find((verdict) => verdict !== true) ?? true);
   }
 
   private check({ feed: { partition }, cache, marks }: Group, tokens: Tokens): Promise<boolean | Unconfirmed> {

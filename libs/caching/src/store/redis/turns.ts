@@ -1,4 +1,4 @@
-import { type Mark, type MarkName, parseMark } from '../../local/marks.js';
+import { type Mark, parseMark } from '../../local/marks.js';
 import type { QueueBudget } from '../../redis/partition/queue-budget.js';
 
 /** A queue that gets through this many turns in a `timeout` is long, but not slow, and nothing in it is overdue. */
@@ -24,11 +24,14 @@ export class Turns {
   private readonly recent: Set<Lane> = new Set();
 
   constructor(
+    private readonly cache: string,
+    /** Those of the app's caches that are not idle. */
+    private readonly busy: Map<string, Turns>,
     private readonly budget: QueueBudget,
     private readonly timeout: number,
   ) {}
 
-  get isIdle(): boolean {
+  private get isIdle(): boolean {
     return this.lanes.size === 0 && this.forAll.last === undefined;
   }
 
@@ -40,13 +43,14 @@ export class Turns {
     return (lane && this.recent.has(lane) ? lane : this.forAll).last;
   }
 
-  /** `ahead`, for a read of these marks of its cache. */
-  aheadOfMarks(marks: readonly Mark[]): Promise<unknown>[] {
-    if (this.isIdle) return [];
-    return marks.flatMap((mark) => {
-      const { type, subject } = parseMark(mark) as MarkName;
-      return (type === 'any' ? this.ahead() : type === 'key' ? this.ahead(subject) : this.forAll.last) ?? [];
-    });
+  /** Whether a change of one of these marks, of any cache, may still be waiting. */
+  holdBack(marks: readonly Mark[]): boolean {
+    const isHeldBack = (mark: Mark): unknown => {
+      const { cache = '', type, subject } = parseMark(mark) ?? {};
+      const turns = this.busy.get(cache);
+      return turns && (type === 'any' || (type === 'key' ? turns.ahead(subject) : turns.forAll.last));
+    };
+    return this.busy.size > 0 && marks.some(isHeldBack);
   }
 
   /**
@@ -83,6 +87,7 @@ export class Turns {
 
   private enter(id: string | undefined): Lane {
     const lane = id === undefined ? this.forAll : (this.lanes.get(id) ?? new Lane());
+    this.busy.set(this.cache, this);
     if (!lane.last) lane.turnBegan = performance.now();
     if (id === undefined) this.recent.clear();
     else {
@@ -101,5 +106,6 @@ export class Turns {
     lane.last = undefined;
     this.recent.delete(lane);
     if (id !== undefined) this.lanes.delete(id);
+    if (this.isIdle) this.busy.delete(this.cache);
   }
 }
