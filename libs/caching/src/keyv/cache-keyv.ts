@@ -1,7 +1,7 @@
 import { Keyv, type KeyvEntry, type KeyvOptions } from 'keyv';
 import { parseDuration } from '../options/duration.js';
 import type { CacheStore } from './cache-store.js';
-import type { Envelope } from './fence.js';
+import type { Envelope } from './sighting.js';
 
 /** Keyv's JSON would turn dates into strings, and flatten entities so that they lose `@Exclude()`. */
 const KEYV_5_OPTIONS = {
@@ -26,7 +26,7 @@ export class CacheKeyv extends Keyv<unknown> {
     if (!options?.raw) return super.get(key as string) as Promise<never>;
     if (Array.isArray(key)) return this.getManyRaw(key) as Promise<never>;
     return this.getRaw(key).then((found) =>
-      this.cacheStore.fence(key, found as Envelope | undefined),
+      this.cacheStore.sight(key, found as Envelope | undefined),
     ) as Promise<never>;
   }
 

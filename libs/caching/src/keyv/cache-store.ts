@@ -4,7 +4,7 @@ import type { Cache, WriteOptions } from '../caches/cache.interface.js';
 import { CoreValueCache } from '../caches/value-cache.js';
 import { thaw } from '../values/freezing.js';
 import type { CacheKey } from '../values/keys.js';
-import { type Envelope, takeFence, withFence } from './fence.js';
+import { type Envelope, takeSighting, withSighting } from './sighting.js';
 
 /** The result of a `wrap` that takes longer than this is not stored. */
 const TOKEN_TTL = '10m';
@@ -34,12 +34,12 @@ export class CacheStore extends EventEmitter {
     return (await this.cache.getMany(keys.map((key) => this.keyOf(key)))).map(thaw);
   }
 
-  /** Turns the answer to a raw `get` into one that fences the `set` which follows it. */
-  fence(key: string, envelope: Envelope | undefined): Envelope | Promise<Envelope> {
-    if (!envelope) return this.fenceMiss(key);
+  /** Turns the answer to a raw `get` into one that makes the `set` which follows it conditional. */
+  sight(key: string, envelope: Envelope | undefined): Envelope | Promise<Envelope> {
+    if (!envelope) return this.sightMiss(key);
     // No write follows a hit that never expires, since there is nothing to refresh.
     if (typeof envelope.expires !== 'number' && envelope.value !== undefined) return envelope;
-    return withFence({ store: this, key, seen: envelope, used: false }, envelope);
+    return withSighting({ store: this, key, seen: envelope, used: false }, envelope);
   }
 
   has(key: string): Promise<boolean> {
@@ -52,7 +52,7 @@ export class CacheStore extends EventEmitter {
 
   set(key: string, envelope: Envelope, ttl?: number): Promise<boolean> {
     const options = { ttl: ttl ?? this.defaultTtl, tags: [this.tag()] };
-    const seen = takeFence(this, key)?.seen;
+    const seen = takeSighting(this, key)?.seen;
     if (seen === undefined) return this.cache.set(this.keyOf(key), envelope, options);
     return typeof seen === 'string'
       ? this.fill(key, envelope, options, seen)
@@ -79,13 +79,13 @@ export class CacheStore extends EventEmitter {
     await this.cache.invalidateTag(this.tag());
   }
 
-  private async fenceMiss(key: string): Promise<Envelope> {
+  private async sightMiss(key: string): Promise<Envelope> {
     const options = { ttl: TOKEN_TTL, tags: [this.tag()] };
     const { value } = await this.cache.getOrAdd(this.tokenKeyOf(key), newToken, options);
-    return withFence({ store: this, key, seen: value as string, used: false }, undefined);
+    return withSighting({ store: this, key, seen: value as string, used: false }, undefined);
   }
 
-  /** A deletion before this load has taken the token away, and the cache itself fences one during it. */
+  /** A deletion before this load has taken the token away, and the cache itself guards against one during it. */
   private async fill(key: string, envelope: Envelope, options: WriteOptions, token: string): Promise<boolean> {
     const load = async (): Promise<Envelope | undefined> =>
       (await this.cache.get(this.tokenKeyOf(key)))?.value === token ? envelope : undefined;

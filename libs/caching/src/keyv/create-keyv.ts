@@ -5,7 +5,7 @@ import { CacheConfigurationError } from '../errors.js';
 import { flag, section, text, validate } from '../options/fields.js';
 import { CacheKeyv } from './cache-keyv.js';
 import { CacheStore } from './cache-store.js';
-import type { Envelope } from './fence.js';
+import type { Envelope } from './sighting.js';
 
 export interface CreateKeyvOptions {
   /** An entry with no TTL never expires, as Keyv has it. By default it gets the cache's lifetime. */

@@ -7,7 +7,7 @@ export interface Envelope {
 }
 
 /** What `wrap` saw before it ran its function. Its write is dropped if the key has been deleted since. */
-export interface Fence {
+export interface Sighting {
   readonly store: object;
   readonly key: string;
   /** The entry that it is to refresh, or on a miss the token that `delete` takes away. */
@@ -15,7 +15,7 @@ export interface Fence {
   used: boolean;
 }
 
-const current = new AsyncLocalStorage<Fence>();
+const current = new AsyncLocalStorage<Sighting>();
 
 /** Its subclass's instances are plain objects, as a caller of `wrap` with `raw` expects, and can have private fields. */
 // oxlint-disable-next-line typescript/no-extraneous-class -- what its constructor returns is its purpose
@@ -25,29 +25,29 @@ class Plain {
   }
 }
 
-class FencedEnvelope extends Plain implements Envelope {
+class SightedEnvelope extends Plain implements Envelope {
   /** An own property, so that it survives a spread. One getter for all, since V8 is slow to give each object its own. */
   private static readonly VALUE: PropertyDescriptor = {
     enumerable: true,
     configurable: true,
-    get(this: FencedEnvelope): unknown {
-      // The first read is by `wrap`. A later one is by its caller, whose own writes must not be fenced.
-      if (this.#fence) current.enterWith(this.#fence);
-      this.#fence = undefined;
+    get(this: SightedEnvelope): unknown {
+      // The first read is by `wrap`. A later one is by its caller, whose own writes are not conditional.
+      if (this.#sighting) current.enterWith(this.#sighting);
+      this.#sighting = undefined;
       return this.#value;
     },
   };
 
   readonly expires: Envelope['expires'];
-  #fence: Fence | undefined;
+  #sighting: Sighting | undefined;
   readonly #value: unknown;
 
-  constructor(fence: Fence, envelope: Envelope | undefined) {
+  constructor(sighting: Sighting, envelope: Envelope | undefined) {
     super();
     this.expires = envelope?.expires;
-    this.#fence = fence;
+    this.#sighting = sighting;
     this.#value = envelope?.value;
-    Object.defineProperty(this, 'value', FencedEnvelope.VALUE);
+    Object.defineProperty(this, 'value', SightedEnvelope.VALUE);
   }
 }
 
@@ -56,14 +56,14 @@ class FencedEnvelope extends Plain implements Envelope {
  * It cannot be entered in `get`, which runs in the context of whoever called `wrap`, and would claim that caller's own
  * `set` too. The first code of ours that runs in `wrap` alone is the getter of `value`, so a miss has an envelope too.
  */
-export function withFence(fence: Fence, envelope: Envelope | undefined): Envelope {
-  return new FencedEnvelope(fence, envelope);
+export function withSighting(sighting: Sighting, envelope: Envelope | undefined): Envelope {
+  return new SightedEnvelope(sighting, envelope);
 }
 
-/** The fence for this write, if it is the one that ends a `wrap`. */
-export function takeFence(store: object, key: string): Fence | undefined {
-  const fence = current.getStore();
-  if (fence?.store !== store || fence.key !== key || fence.used) return undefined;
-  fence.used = true;
-  return fence;
+/** The sighting for this write, if it is the one that ends a `wrap`. */
+export function takeSighting(store: object, key: string): Sighting | undefined {
+  const sighting = current.getStore();
+  if (sighting?.store !== store || sighting.key !== key || sighting.used) return undefined;
+  sighting.used = true;
+  return sighting;
 }
