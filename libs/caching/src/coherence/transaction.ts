@@ -113,10 +113,13 @@ export class Transaction implements Secret {
         else repeated.push(writes.store(undefined, 0, () => this.apply(cache, 'key', id)));
       }
     }
-    if (repeated.length > 0) await Promise.all(repeated);
-    if (held.length > 0) await Promise.all(held.map((commit) => commit()));
+    if (held.length > 0) {
+      await Promise.all(repeated);
+      await Promise.all(held.map((commit) => commit()));
+    }
     this.intent?.close();
     this.log.close();
+    await Promise.all(repeated);
     // The contexts of work that it has started keep it alive.
     this.effects = this.touched = this.ownChanges = undefined;
   }

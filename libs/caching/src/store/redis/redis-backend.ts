@@ -93,6 +93,7 @@ export class RedisBackend implements OtherCaches {
   }
 
   openIntent(): Intent {
+    // An intent closes behind its invalidations on the same connection. One that waits its turn or is owed is not there yet.
     const afterCalls = (callback: () => void): void => {
       const ahead = [...this.busy.values()].flatMap((turns) => turns.ahead() ?? []);
       if (ahead.length === 0 && this.undelivered === 0) callback();
