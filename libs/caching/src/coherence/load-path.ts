@@ -5,7 +5,15 @@ import { withResultTags } from '../options/call-options.js';
 import type { ResolvedPolicy } from '../options/settings.js';
 import type { Monitor } from '../reporting/monitor.js';
 import { Unconfirmed } from '../reporting/unconfirmed.js';
-import { type Cooldown, type EntryStore, type Grant, isLock, type Lock, OCCUPIED } from '../store/entry-store.js';
+import {
+  type Cooldown,
+  type EntryStore,
+  type Grant,
+  isEntry,
+  isLock,
+  type Lock,
+  OCCUPIED,
+} from '../store/entry-store.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { Admission } from './admission.js';
 import { transactionOf } from './call-context.js';
@@ -135,11 +143,13 @@ export class LoadPath {
         flight.land(loading.caller, copy);
         return copy;
       }
+      // An entry that was invalidated during this call would have answered it, had the call been quicker.
+      const isTooLate = isEntry(found) && !evidence.stands;
       evidence.sources = undefined;
       evidence.setTags(tags);
       replaces = looks < MOST_LOOKS && !(found instanceof Unconfirmed) ? (found?.header ?? '') : '*';
       if (found instanceof Unconfirmed) grant = found;
-      else grant = evidence.mayBeLeased ? await store.lease(id, { mode, tags, replaces }) : undefined;
+      else grant = evidence.mayBeLeased && !isTooLate ? await store.lease(id, { mode, tags, replaces }) : undefined;
     }
     endSpan?.(grant);
     this.missStreak = replaces ? Math.max(this.missStreak - 1, -INERTIA) : Math.min(this.missStreak + 1, INERTIA);
