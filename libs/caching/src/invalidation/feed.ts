@@ -124,6 +124,8 @@ export class Feed implements StreamSink {
     this.endProvisional(this.partition.session.client.layout.partitions === 1);
     this.losses$.next();
     this.owner.onGap(rollback);
+    // What was missed may have told of intents.
+    this.partition.intents$.next();
   }
 
   private endProvisional(everything: boolean): void {

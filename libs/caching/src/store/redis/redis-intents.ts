@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { EVERY_CACHE, type Mark, nameOfMark, parseMark, partitionOfMark } from '../../local/marks.js';
+import { Subscription } from 'rxjs';
+import { EVERY_CACHE, type Mark, markName, nameOfMark, parseMark, partitionOfMark } from '../../local/marks.js';
 import type { Partition } from '../../redis/partition/partition.js';
-import { FORGET_INTENT, INTEND } from '../../redis/scripts/intents.lua.js';
+import { readFields } from '../../redis/partition/registry.js';
+import { FORGET_INTENT, INTEND, NOTE } from '../../redis/scripts/intents.lua.js';
 import { US } from '../../redis/scripts/prelude.lua.js';
 import { Unconfirmed } from '../../reporting/unconfirmed.js';
 import type { Intent } from '../intents.js';
@@ -19,7 +21,7 @@ export class RedisIntent implements Intent {
   private readonly recorded: Map<Partition, Map<string, Promise<unknown>>> = new Map();
   /** The partitions that may lack some. */
   private readonly incomplete: Set<Partition> = new Set();
-  private readonly renewals: NodeJS.Timeout = setInterval(() => this.renew(), INTERVAL).unref();
+  private readonly renewals: Subscription = new Subscription();
 
   constructor(
     private readonly owner: string,
@@ -32,9 +34,9 @@ export class RedisIntent implements Intent {
     const intended = fields ? chunksOf(fields).map((some) => [marks[0], ...some].join(US)) : marks;
     const replies = intended.map((mark) => {
       const [partition, name] = [this.partitionAt(partitionOfMark(mark)), nameOfMark(mark)];
-      const names = this.recorded.get(partition) ?? new Map<string, Promise<unknown>>();
-      const reply = names.get(name) ?? this.send(partition, name, name);
-      this.recorded.set(partition, names.set(name, reply));
+      const names = this.recorded.get(partition) ?? this.openIn(partition);
+      const reply = names.get(name) ?? this.send(partition, name, name, names.size > 0);
+      names.set(name, reply);
       return reply;
     });
     return !(await Promise.all(replies)).some((reply) => reply instanceof Unconfirmed);
@@ -42,30 +44,37 @@ export class RedisIntent implements Intent {
 
   /** If Redis does not get this, it has not got the invalidations before it either, and the intents are carried out. */
   close(): void {
-    clearInterval(this.renewals);
+    this.renewals.unsubscribe();
     this.afterCalls(() => {
       for (const partition of this.recorded.keys()) void forget(partition, this.owner, '');
     });
   }
 
-  /** A process that stalled may have been taken for dead, and then records its intents anew. */
-  private renew(): void {
-    for (const [partition, names] of this.recorded) {
-      const renewal = this.send(partition, names.keys().next().value as string, '');
-      void renewal.then((existed) => {
-        if (existed instanceof Unconfirmed || !(this.incomplete.delete(partition) || existed === 0)) return;
-        for (const name of names.keys()) void this.send(partition, name, name);
-      });
-    }
+  private openIn(partition: Partition): Map<string, Promise<unknown>> {
+    const names = new Map<string, Promise<unknown>>();
+    this.recorded.set(partition, names);
+    const timer = setInterval(() => void this.renew(partition, names), INTERVAL).unref();
+    this.renewals.add(() => clearInterval(timer));
+    // The handshake may have found the head gone, and the note with it.
+    this.renewals.add(partition.handshakes$.subscribe(() => void this.renew(partition, names)));
+    return names;
+  }
+
+  /** Records them all anew if Redis has lost some, or if this process stalled and was taken for dead. */
+  private async renew(partition: Partition, names: ReadonlyMap<string, unknown>): Promise<void> {
+    const reply = await this.send(partition, names.keys().next().value as string, '', true);
+    if (reply instanceof Unconfirmed || this.renewals.closed || !this.incomplete.delete(partition)) return;
+    for (const name of names.keys()) void this.send(partition, name, name, false);
   }
 
   /** The processes that use the cache of `mark` are told to keep watch. */
-  private send(partition: Partition, mark: string, name: string): Promise<unknown> {
+  private async send(partition: Partition, mark: string, name: string, shouldExist: boolean): Promise<unknown> {
     const [keys, args] = [keysOf(partition, this.owner), [this.owner, ALIVE_FOR, name]];
     const named = parseMark(mark)?.cache;
     const cache = named === EVERY_CACHE ? partition.session.registry.keys().next().value : named;
-    const request = { operation: INTEND, cache, id: '', keys, args };
-    return partition.call(request, () => this.incomplete.add(partition));
+    const reply = await partition.call({ operation: INTEND, cache, id: '', keys, args });
+    if (reply instanceof Unconfirmed || (shouldExist && reply === 0)) this.incomplete.add(partition);
+    return reply;
   }
 }
 
@@ -95,21 +104,22 @@ export class IntentWatch {
 
   /** Whether there were any. A partition that is down gets another look when it is back. */
   private async look(partition: Partition): Promise<boolean> {
-    const reply = await partition.command('HGETALL', [ownersOf(partition)]);
-    const owners = Array.isArray(reply) ? (reply as string[]) : [];
-    for (let at = 0; at < owners.length; at += 2) {
-      const [owner, aliveUntil] = owners.slice(at, at + 2) as [string, string];
+    const intents = await intentsIn(partition);
+    for (const [owner, [aliveUntil = '']] of intents) {
       if (!(Number(aliveUntil) > partition.session.clock.now())) await this.carryOut(partition, owner, aliveUntil);
     }
-    return owners.length > 0;
+    return intents.size > 0;
   }
 
   private async carryOut(partition: Partition, owner: string, aliveUntil: string): Promise<void> {
     if (!(await new WorkLock(partition, `intent:${owner}`).take())) return;
-    const names = await partition.command('SMEMBERS', [keysOf(partition, owner)[1]]);
-    if (!Array.isArray(names)) return;
+    const members = await partition.command('SMEMBERS', [keysOf(partition, owner)[1]]);
+    // Read afterwards, since the set also goes when its owner ends, or another process has been quicker.
+    const [stillUntil, ...noted] = (await intentsIn(partition)).get(owner) ?? [];
+    if (!Array.isArray(members) || stillUntil !== aliveUntil) return;
+    const names = members.length > 0 ? (members as string[]) : noted;
     const caches = [...partition.session.registry].flatMap(([cache, { kind }]) => (kind === 'set' ? [] : cache));
-    const requests = (names as string[]).flatMap((intended) => {
+    const requests = names.flatMap((intended) => {
       const [name = '', ...fields] = intended.split(US);
       const mark = parseMark(name);
       if (!mark) return [];
@@ -121,6 +131,19 @@ export class IntentWatch {
     const replies = await Promise.all(requests.map((request) => partition.call({ ...request, isForeign: true })));
     if (!replies.some((reply) => reply instanceof Unconfirmed)) await forget(partition, owner, aliveUntil);
   }
+}
+
+/** For each owner, until when it counts as alive, and what has to be invalidated if its set is lost. */
+async function intentsIn(partition: Partition): Promise<Map<string, string[]>> {
+  const replies = [ownersOf(partition), partition.keys.head].map((key) => partition.command('HGETALL', [key]));
+  const [owners, head] = (await Promise.all(replies)).map((it) => (Array.isArray(it) ? readFields(it) : undefined));
+  // Reads do not touch the head, so they would not notice that it is gone.
+  if (head?.size === 0) partition.shakeHands();
+  const intents = new Map<string, string[]>();
+  // Release 0.2.0 leaves no note.
+  for (const [owner, aliveUntil] of owners ?? []) intents.set(owner, [aliveUntil, markName.all(EVERY_CACHE)]);
+  for (const [field, note] of head ?? []) if (field.startsWith(NOTE)) intents.set(field.slice(NOTE.length), note.split('\n'));
+  return intents;
 }
 
 function forget(partition: Partition, owner: string, aliveUntil: string): Promise<unknown> {
