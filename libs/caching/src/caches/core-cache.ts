@@ -6,7 +6,7 @@ import { LIFETIME_OPTIONS, listOf, parseCallOptions } from '../options/call-opti
 import type { Monitor } from '../reporting/monitor.js';
 import { Unconfirmed } from '../reporting/unconfirmed.js';
 import { lifetimeUntil } from '../time/lifetime.js';
-import type { TimeProvider } from '../time/time-provider.js';
+import type { SteadyClock } from '../time/steady-clock.js';
 import { type CacheKey, encodeKey } from '../values/keys.js';
 import type { BaseCache, CacheKind, CacheStats, LifetimeOptions } from './cache.interface.js';
 
@@ -14,7 +14,7 @@ export interface CachePaths {
   readonly reads: ReadPath;
   readonly writes: WritePath;
   readonly monitor: Monitor;
-  readonly time: TimeProvider;
+  readonly time: SteadyClock;
 }
 
 /** The methods that all three kinds have, on the one read path and the one write path. */
@@ -25,7 +25,7 @@ export abstract class CoreCache implements BaseCache {
   protected readonly reads: ReadPath;
   protected readonly writes: WritePath;
   protected readonly monitor: Monitor;
-  private readonly time: TimeProvider;
+  protected readonly time: SteadyClock;
 
   constructor({ reads, writes, monitor, time }: CachePaths) {
     this.name = monitor.cache;
@@ -40,12 +40,13 @@ export abstract class CoreCache implements BaseCache {
   }
 
   async expiresAt(key: CacheKey): Promise<number | undefined> {
-    return this.findExpiration(encodeKey(key));
+    const end = await this.findExpiration(encodeKey(key));
+    return end === undefined ? undefined : this.time.dateOf(end);
   }
 
   async timeToLive(key: CacheKey): Promise<number | undefined> {
-    const expiresAt = await this.expiresAt(key);
-    return expiresAt === undefined ? undefined : Math.max(0, lifetimeUntil(this.time.now(), expiresAt));
+    const end = await this.findExpiration(encodeKey(key));
+    return end === undefined ? undefined : Math.max(0, lifetimeUntil(this.time.now(), end));
   }
 
   async remove(key: CacheKey): Promise<boolean> {

@@ -49,7 +49,7 @@ export class CoreHashCache<T> extends LoadingCache implements HashCache<T> {
   async getEntry(key: CacheKey): Promise<HashEntry<T> | undefined> {
     return this.find(encodeKey(key), undefined, (copy) => ({
       value: copy.take() as HashFields<T>,
-      expiresAt: copy.expiresAt,
+      expiresAt: this.time.dateOf(copy.expiresAt),
       metadata: this.metadataOf(copy),
     }));
   }

@@ -52,7 +52,7 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
     return orMiss(
       await this.reads.find(encodeKey(key), undefined, (copy) => ({
         value: copy.take() as T,
-        expiresAt: copy.expiresAt,
+        expiresAt: this.time.dateOf(copy.expiresAt),
       })),
     );
   }

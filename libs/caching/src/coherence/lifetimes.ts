@@ -1,11 +1,15 @@
 import type { ResolvedPolicy } from '../options/settings.js';
 import { DEFAULT_LIFETIME, expirationOf, lifetimeUntil } from '../time/lifetime.js';
+import type { SteadyClock } from '../time/steady-clock.js';
 import { type CallOptions, declines, parseTtl } from '../options/call-options.js';
 import type { Renewal, Timing } from '../local/entry.js';
 
 /** The lifetime chain: the call's, the policy's or its provider's, and then one hour. */
 export class Lifetimes {
-  constructor(private readonly policy: ResolvedPolicy) {}
+  constructor(
+    private readonly policy: ResolvedPolicy,
+    private readonly time: SteadyClock,
+  ) {}
 
   /** Whether a write with these options is a removal. */
   isOver({ expiresAt }: CallOptions, now: number): boolean {
@@ -14,7 +18,7 @@ export class Lifetimes {
 
   /** A lifetime of zero or less means that the expiration has passed. */
   ofWrite({ ttl, expiresAt }: CallOptions, now: number): Timing {
-    if (expiresAt !== undefined) return this.exactly(Math.floor(lifetimeUntil(now, expiresAt)), now);
+    if (expiresAt !== undefined) return this.exactly(Math.floor(lifetimeUntil(this.time.dateOf(now), expiresAt)), now);
     return this.namedOrPolicy(ttl as number | undefined, now);
   }
 

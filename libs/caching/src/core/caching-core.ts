@@ -23,6 +23,7 @@ import { Reporter } from '../reporting/reporter.js';
 import type { CacheEvent, CacheLogger, CacheTracer, CachingHealth } from '../reporting/reporting.interface.js';
 import { RedisBackend } from '../store/redis/redis-backend.js';
 import { Metronome } from '../time/metronome.js';
+import { SteadyClock } from '../time/steady-clock.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { CacheClass } from '../values/classes.js';
 import { ValueCodec } from '../values/codec.js';
@@ -44,6 +45,7 @@ export class CachingCore {
 
   private readonly changes: Changes = new Changes(this.context);
   private readonly reporter: Reporter;
+  private readonly time: SteadyClock;
   private readonly metronome: Metronome;
   private readonly redis: RedisBackend | undefined;
   private readonly parts: AppParts;
@@ -56,15 +58,16 @@ export class CachingCore {
 
   constructor(
     private readonly settings: Settings,
-    private readonly time: TimeProvider,
+    private readonly appTime: TimeProvider,
     logger: CacheLogger,
   ) {
     // A mistake in the root's classes must not wait for the first cache.
     new ValueCodec(settings.classes);
     this.reporter = new Reporter(logger);
-    this.metronome = new Metronome(time);
+    this.time = new SteadyClock(appTime);
+    this.metronome = new Metronome(this.time);
     this.redis = settings.redis && this.connect(settings.redis);
-    const { redis, changes, reporter } = this;
+    const { redis, changes, reporter, time } = this;
     this.transactions = new TransactionManager(changes, () => redis?.openIntent());
     const everyCache = new CacheMarks(EVERY_CACHE, [...Array(redis?.client.layout.partitions ?? 1).keys()]);
     const [appTags, budget] = [new AppTags(changes, everyCache, redis), new LocalBudget(settings.localMaxBytes)];
@@ -179,7 +182,7 @@ export class CachingCore {
   private connect(server: RedisSettings): RedisBackend {
     const { appName, timeout } = this.settings;
     const streamSettingsOf = (topic: string): StreamSettings => resolveStream(this.settings, topic);
-    const client = new RedisClient(server, appName, timeout, streamSettingsOf, this.reporter, this.time);
+    const client = new RedisClient(server, appName, timeout, streamSettingsOf, this.reporter, this.appTime);
     return new RedisBackend(client, (topic) => this.feedsOf(topic), this.metronome, new SourceListener(this.changes));
   }
 

@@ -25,7 +25,7 @@ import type { Reporter } from '../reporting/reporter.js';
 import type { DependencySource } from '../reporting/reporting.interface.js';
 import { MemoryStore } from '../store/memory-store.js';
 import type { RedisBackend } from '../store/redis/redis-backend.js';
-import type { TimeProvider } from '../time/time-provider.js';
+import type { SteadyClock } from '../time/steady-clock.js';
 import { ValueCodec } from '../values/codec.js';
 import { decodeName } from '../values/keys.js';
 import { versionOf } from './definitions.js';
@@ -40,7 +40,7 @@ export interface AppParts {
   readonly pins: Pins;
   readonly budget: LocalBudget;
   readonly reporter: Reporter;
-  readonly time: TimeProvider;
+  readonly time: SteadyClock;
 }
 
 export interface CreatedCache {
@@ -65,7 +65,7 @@ export function createCache(
   const shared = policy.provider === 'memory' ? undefined : redis?.open(name, kind, versionOf(definition), policy);
   const store = shared ?? new MemoryStore(name, kind, local, time);
   const monitor = new Monitor(name, reporter, local.copies, store.isShared);
-  const lifetimes = new Lifetimes(policy);
+  const lifetimes = new Lifetimes(policy, time);
 
   const flights = new Flights<Outcome>(store, changes.log, policy.localTtlDisconnected);
   const invalidator = new Invalidator(local, flights, store.marks, changes, monitor);

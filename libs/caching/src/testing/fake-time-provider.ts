@@ -24,6 +24,10 @@ export class FakeTimeProvider extends TimeProvider {
     return this.origin + this.elapsed;
   }
 
+  override monotonic(): number {
+    return this.elapsed;
+  }
+
   override schedule(delay: number, callback: () => void): Timer {
     const timer: PendingTimer = { due: this.elapsed + Math.max(delay, 0), callback };
     this.timers.add(timer);

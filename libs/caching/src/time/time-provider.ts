@@ -10,6 +10,9 @@ export abstract class TimeProvider {
   /** Epoch milliseconds. */
   abstract now(): number;
 
+  /** Milliseconds since any start, which setting the clock does not move. With it, a step back changes no lifetime. */
+  monotonic?(): number;
+
   /** Calls back once after `delay` milliseconds, or never for `Infinity`. Does not keep the process alive. */
   schedule(delay: number, callback: () => void): Timer {
     let handle: NodeJS.Timeout | undefined;
@@ -25,5 +28,9 @@ export abstract class TimeProvider {
 export class SystemTimeProvider extends TimeProvider {
   now(): number {
     return Date.now();
+  }
+
+  override monotonic(): number {
+    return performance.now();
   }
 }
