@@ -1,12 +1,12 @@
 import { HashItem } from '../local/items.js';
-import { type Mark, type MarkName, nameOfMark, parseMark, partitionOfMark } from '../local/marks.js';
-import { hideBraces, sealOf } from '../redis/key-layout.js';
+import { type Mark, type MarkName, parseMark, partitionOfMark } from '../local/marks.js';
+import { sealOf } from '../redis/key-layout.js';
 import { readFields } from '../redis/partition/registry.js';
 import { US } from '../redis/scripts/prelude.lua.js';
 import { chunksOf } from '../store/redis/chunks.js';
 import { inflate } from '../store/redis/compression.js';
 import { type Header, marksOf, readHeader } from '../store/redis/header.js';
-import { holdsToken } from '../store/redis/shared-marks.js';
+import { findLost, keyOf } from '../store/redis/shared-marks.js';
 import { decodeName } from '../values/keys.js';
 import type { Invocation } from './arguments.js';
 import { type Place, placesOf } from './keys.js';
@@ -95,9 +95,9 @@ async function findFault(app: StoredApp, cache: NamedCache, place: Place, header
     const head = await app.headOf(partition);
     const generations = { written: head.get('written') ?? '', loaded: head.get('loaded') ?? '' };
     for (const some of chunksOf(marks)) {
-      const keys = some.map((mark) => partition.root + hideBraces(nameOfMark(mark)));
+      const keys = some.map((mark) => keyOf(partition, mark));
       const texts = await app.send<(string | null)[]>(partition, 'MGET', keys);
-      const lost = some.find((mark, at) => !holdsToken(mark, texts[at], tokens.get(mark), generations));
+      const lost = findLost(some, tokens, (at) => texts[at], generations);
       if (lost) return describeLoss(lost, cache);
     }
   }

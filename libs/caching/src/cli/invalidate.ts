@@ -3,8 +3,7 @@ import { parseTag } from '../options/call-options.js';
 import { Partition } from '../redis/partition/partition.js';
 import { Unconfirmed } from '../reporting/unconfirmed.js';
 import { FormatOneMigration } from '../store/migration/format-one-migration.js';
-import { invalidationOf } from '../store/redis/invalidation-requests.js';
-import { scanSets } from '../store/redis/scan.js';
+import { clearCache, invalidationOf } from '../store/redis/invalidation-requests.js';
 import { Metronome } from '../time/metronome.js';
 import { SystemTimeProvider } from '../time/time-provider.js';
 import type { Invocation } from './arguments.js';
@@ -43,13 +42,14 @@ export async function invalidateTag(app: StoredApp, { operands, cache }: Invocat
 
 export async function clear(app: StoredApp, { operands }: Invocation, printer: Printer): Promise<void> {
   const { name, stored, kind } = app.cacheNamed(operands[0] as string);
-  const clearAll = async (writer: Writer): Promise<boolean> =>
-    (await writer.invalidateEverywhere({ cache: stored, type: 'all', subject: '' })) &&
-    (kind !== 'set' ||
-      scanSets(writer.everyPartition(), stored, (partition, id) =>
-        writer.invalidateIn(partition, keyMark(stored, id)),
-      ));
-  await confirm(app, (writer) => [clearAll(writer)]);
+  await confirm(app, (writer) => [
+    clearCache(
+      writer.everyPartition(),
+      { name: stored, kind },
+      () => writer.invalidateEverywhere({ cache: stored, type: 'all', subject: '' }),
+      (partition, id) => writer.invalidateIn(partition, keyMark(stored, id)),
+    ),
+  ]);
   printer.result({ cache: name }, [`Cleared ${name}.`]);
 }
 

@@ -9,10 +9,10 @@ import { resolveStream, type StreamSettings } from '../redis/partition/stream.js
 import { RedisClient } from '../redis/redis-client.js';
 import { UNSPREAD } from '../redis/topology/plain-address.js';
 import { Reporter } from '../reporting/reporter.js';
+import { pagesOf } from '../store/redis/scan.js';
 import { SystemTimeProvider } from '../time/time-provider.js';
 import type { Invocation } from './arguments.js';
 
-const KEYS_PER_SCAN = 1000;
 /** A hint is not worth a walk through all of a large server. */
 const MOST_SCANS = 200;
 const MOST_NAMES_SHOWN = 20;
@@ -45,11 +45,14 @@ export class StoredApp {
   }
 
   caches(): NamedCache[] {
-    const caches = [...this.registry].map(([stored, cache]) => ({
-      ...cache,
-      stored,
-      name: decodeURIComponent(stored),
-    }));
+    // No cache's name starts with `#`, which stands for what the library keeps for itself.
+    const caches = [...this.registry]
+      .filter(([stored]) => !stored.startsWith('#'))
+      .map(([stored, cache]) => ({
+        ...cache,
+        stored,
+        name: decodeURIComponent(stored),
+      }));
     return caches.sort((one, other) => one.name.localeCompare(other.name));
   }
 
@@ -96,16 +99,10 @@ export class StoredApp {
     const ending = first.head.slice(first.head.lastIndexOf(':{'));
     const pattern = `${escapeGlob(keyPrefix)}*${ending}`;
     const heads: string[] = [];
-    for (let cursor = '0', scans = 0; scans < MOST_SCANS && (cursor !== '0' || scans === 0); scans++) {
-      const page = await this.send<[string, string[]]>(first, 'SCAN', [
-        cursor,
-        'MATCH',
-        pattern,
-        'COUNT',
-        KEYS_PER_SCAN,
-      ]);
-      heads.push(...page[1]);
-      cursor = page[0];
+    let scans = 0;
+    for await (const page of pagesOf(pattern, (args) => this.send(first, 'SCAN', args))) {
+      heads.push(...(page as string[]));
+      if (++scans === MOST_SCANS) break;
     }
     return heads.map((head) => head.slice(keyPrefix.length, -ending.length));
   }

@@ -29,8 +29,8 @@ import { EditQueue } from './edit-queue.js';
 import { Edits } from './edits.js';
 import { storeRequest } from './entry-arguments.js';
 import { EntryReads } from './entry-reads.js';
+import { clearCache } from './invalidation-requests.js';
 import { Leases, type RedisLease } from './leases.js';
-import { scanSets } from './scan.js';
 import type { SharedMarks } from './shared-marks.js';
 import type { StoredCache } from './stored-cache.js';
 import type { Turns } from './turns.js';
@@ -146,14 +146,13 @@ export class RedisStore implements EntryStore {
     return this.invalidate('tag', tag);
   }
 
-  /** Sets go one by one. A mark would be quicker, but its eviction would empty every set. */
-  async clear(): Promise<boolean> {
-    const { name, kind } = this.cache;
-    // This also waits for the calls that were made before, which a scan would overtake.
-    const confirmed = await this.invalidate('all', '');
-    if (!confirmed || kind !== 'set') return confirmed;
+  clear(): Promise<boolean> {
     const partitions = this.feeds.map(({ partition }) => partition);
-    return scanSets(partitions, name, (partition, id) => this.invalidateIn(partition, 'key', id));
+    // This also waits for the calls that were made before, which a scan would overtake.
+    const invalidateAll = (): Promise<boolean> => this.invalidate('all', '');
+    return clearCache(partitions, this.cache, invalidateAll, (partition, id) =>
+      this.invalidateIn(partition, 'key', id),
+    );
   }
 
   /** For a call whose caller can do without it. */

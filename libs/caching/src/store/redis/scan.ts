@@ -1,3 +1,4 @@
+import type { Argument } from '../../redis/connection/request.js';
 import { escapeGlob, showBraces } from '../../redis/key-layout.js';
 import type { Partition } from '../../redis/partition/partition.js';
 import { Unconfirmed } from '../../reporting/unconfirmed.js';
@@ -40,18 +41,29 @@ export function scanSets(
 async function scanServer(partitions: readonly Partition[], work: Scan): Promise<boolean> {
   const [scanner] = partitions as [Partition];
   const pattern = scanner.session.client.layout.patternOf(work.glob);
-  let cursor = '0';
-  do {
-    const page = await scanner.command('SCAN', [cursor, 'MATCH', pattern, 'COUNT', KEYS_PER_SCAN]);
-    if (page instanceof Unconfirmed) return false;
-    const [next, keys] = page as [string, string[]];
+  for await (const keys of pagesOf(pattern, (args) => scanner.command('SCAN', args))) {
+    if (keys instanceof Unconfirmed) return false;
     const visits = keys.map(async (key) => {
       const partition = partitions.find(({ keys: { root } }) => key.startsWith(root));
       return partition && work.visit(partition, key.slice(partition.keys.root.length));
     });
     if ((await Promise.all(visits)).some((result) => result === false || result instanceof Unconfirmed)) return false;
     for (const partition of partitions) work.onPage?.(partition);
+  }
+  return true;
+}
+
+/** The keys of one server that match, a page for each `SCAN`. A failure is the last page. */
+export async function* pagesOf(
+  pattern: string,
+  send: (args: Argument[]) => Promise<unknown>,
+): AsyncGenerator<string[] | Unconfirmed> {
+  let cursor = '0';
+  do {
+    const page = await send([cursor, 'MATCH', pattern, 'COUNT', KEYS_PER_SCAN]);
+    if (page instanceof Unconfirmed) return yield page;
+    const [next, keys] = page as [string, string[]];
+    yield keys;
     cursor = next;
   } while (cursor !== '0');
-  return true;
 }

@@ -1,7 +1,6 @@
 import type { Feed } from '../../invalidation/feed.js';
 import { type Mark, nameOfMark, parseMark, partitionOfMark, typeOfMark } from '../../local/marks.js';
-import { hideBraces } from '../../redis/key-layout.js';
-import type { Partition } from '../../redis/partition/partition.js';
+import { hideBraces, type PartitionKeys } from '../../redis/key-layout.js';
 import type { ReadRequest } from '../../redis/partition/read-batch.js';
 import { PIN } from '../../redis/scripts/marks.lua.js';
 import { US } from '../../redis/scripts/prelude.lua.js';
@@ -44,10 +43,10 @@ export class SharedMarks {
   }
 
   private check({ feed: { partition }, cache, marks }: Group, tokens: Tokens): Promise<boolean | Unconfirmed> {
-    const keys = marks.map((mark) => keyOf(partition, mark));
-    const hasToken = (request: ReadRequest, mark: Mark, at: number): boolean =>
-      holdsToken(mark, request.sharedValue(keys[at] as string), tokens.get(mark), request.session) &&
-      !this.backlog.covers(partition, cache, nameOfMark(mark));
+    const keys = marks.map((mark) => keyOf(partition.keys, mark));
+    const stands = (request: ReadRequest): boolean =>
+      !findLost(marks, tokens, (at) => request.sharedValue(keys[at] as string), request.session) &&
+      !marks.some((mark) => this.backlog.covers(partition, cache, nameOfMark(mark)));
     return new Promise((resolve) =>
       partition.read({
         cache,
@@ -56,7 +55,7 @@ export class SharedMarks {
         size: keys.reduce((sum, key) => sum + key.length, 0),
         width: keys.length + 2,
         ask: (request) => [request.routeOf(cache), keys.map((key) => request.share(key))],
-        answer: (request) => resolve(marks.every((mark, at) => hasToken(request, mark, at))),
+        answer: (request) => resolve(stands(request)),
         fail: resolve,
       }),
     );
@@ -65,7 +64,7 @@ export class SharedMarks {
   private async pinGroup({ feed, cache, marks }: Group, lifetime: number, tokens: Map<Mark, string>): Promise<boolean> {
     const { partition } = feed;
     if (marks.some((mark) => this.backlog.covers(partition, cache, nameOfMark(mark)))) return false;
-    const keys = marks.map((mark) => keyOf(partition, mark));
+    const keys = marks.map((mark) => keyOf(partition.keys, mark));
     const reply = await partition.call({ operation: PIN, cache, lifetime, keys, args: [keys.length] });
     if (reply instanceof Unconfirmed) return false;
     const [newest, generation, ...pinned] = reply as [string, string, ...string[]];
@@ -91,20 +90,22 @@ export class SharedMarks {
   }
 }
 
-/** Whether a mark, whose key has this text in a partition of these generations, still has the token. */
-export function holdsToken(
-  mark: Mark,
-  text: string | null | undefined,
-  token: string | undefined,
+/** The first of these marks that no longer has its token, in a partition of these generations. */
+export function findLost(
+  marks: readonly Mark[],
+  tokens: ReadonlyMap<Mark, string>,
+  textAt: (place: number) => string | null | undefined,
   { written, loaded }: { readonly written: string; readonly loaded: string },
-): boolean {
-  const held = text?.split(US, 1)[0];
-  const tokensNow = isOfWholeCache(mark) ? [`${written},${held}`, `${loaded},${held}`] : [held];
-  return !!held && tokensNow.includes(token);
+): Mark | undefined {
+  return marks.find((mark, at) => {
+    const held = textAt(at)?.split(US, 1)[0];
+    const tokensNow = isOfWholeCache(mark) ? [`${written},${held}`, `${loaded},${held}`] : [held];
+    return !held || !tokensNow.includes(tokens.get(mark));
+  });
 }
 
-function keyOf({ keys }: Partition, mark: Mark): string {
-  return keys.root + hideBraces(nameOfMark(mark));
+export function keyOf({ root }: PartitionKeys, mark: Mark): string {
+  return root + hideBraces(nameOfMark(mark));
 }
 
 /** Such a token also names its partition's generation, so that a rollback there invalidates entries elsewhere. */
