@@ -29,7 +29,8 @@ async function ageIntents() {
   const { client } = fleet.redis;
   for (const key of [fleet.key('@intents'), fleet.key('@head')]) {
     for (const [field, text] of Object.entries(await client.hgetall(key))) {
-      if (key.endsWith('@intents') || field.startsWith('intent:')) await client.hset(key, field, text.replace(/^\d+/, '1'));
+      if (key.endsWith('@intents') || field.startsWith('intent:'))
+        await client.hset(key, field, text.replace(/^\d+/, '1'));
     }
   }
 }
@@ -52,18 +53,23 @@ describe('the intents of a process that has died', () => {
     await evict(...lost);
     await expectGone(b);
     expect(await b.items.get('bystander')).toBe('kept');
-    await eventually(async () => expect(String(await fleet.redis.client.hkeys(fleet.key('@head')))).not.toMatch('intent'));
+    await eventually(async () =>
+      expect(String(await fleet.redis.client.hkeys(fleet.key('@head')))).not.toMatch('intent'),
+    );
   });
 
-  it.each([[['@intents*']], [['@intents*', '@head']]])('reach a process that starts later, without %j', async (lost) => {
-    const [a, b] = await fleet.pair();
-    await openTransaction(a);
-    await loadOld(b);
-    await Promise.all([a.cut(), b.close()]);
-    await ageIntents();
-    await evict(...lost);
-    await expectGone(await fleet.node());
-  });
+  it.each([[['@intents*']], [['@intents*', '@head']]])(
+    'reach a process that starts later, without %j',
+    async (lost) => {
+      const [a, b] = await fleet.pair();
+      await openTransaction(a);
+      await loadOld(b);
+      await Promise.all([a.cut(), b.close()]);
+      await ageIntents();
+      await evict(...lost);
+      await expectGone(await fleet.node());
+    },
+  );
 
   it('reach a process that only reads, when the head has gone too', async () => {
     const [a, b] = await fleet.pair();

@@ -1,3 +1,4 @@
+import { Subject } from 'rxjs';
 import type { Reporter } from '../../reporting/reporter.js';
 import type { TimeProvider } from '../../time/time-provider.js';
 
@@ -16,6 +17,9 @@ interface Outage {
 
 /** Logs trouble with a server when it starts and when it ends, however many partitions and calls meet it. */
 export class Outages {
+  /** Emits when a server refuses a command for lack of memory. */
+  readonly full$: Subject<void> = new Subject<void>();
+
   private readonly outages: Map<string, Outage> = new Map<string, Outage>();
   /** When each was last seen, by `<server> <reason>: <cause>`. The newest is last. */
   private readonly refusals: Map<string, number> = new Map<string, number>();
@@ -64,6 +68,7 @@ export class Outages {
     this.refusals.set(refusal, now);
     if (this.refusals.size > MOST_REFUSALS) this.refusals.delete(this.refusals.keys().next().value as string);
     if (affectsCalls) this.degradedUntil.set(server, performance.now() + DEGRADED_FOR);
+    if (reason === 'full') this.full$.next();
   }
 
   isDegraded(server: string): boolean {

@@ -16,6 +16,8 @@ import { type StreamPage, StreamReads } from './stream-reads.js';
 export class Partition extends PartitionLink {
   /** Emits when a stream says that a transaction has intents here. */
   readonly intents$: Subject<void> = new Subject<void>();
+  /** Emits when this process pins marks for ever. */
+  readonly lastingMarks$: Subject<void> = new Subject<void>();
 
   protected readonly migration: Migration;
   private readonly streamReads: StreamReads;
@@ -43,6 +45,7 @@ export class Partition extends PartitionLink {
   }
 
   change(change: Change): void {
+    if (change.lifetime === Infinity && change.tags.length + change.keys.length > 0) this.lastingMarks$.next();
     if (this.state === 'down') change.fail(this.failure);
     else this.pipeline.add(change, ScriptBatch);
   }

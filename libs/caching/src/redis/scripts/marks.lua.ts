@@ -79,3 +79,19 @@ export const PIN: Operation = operation('pin', {
   end
   `,
 });
+
+/**
+ * Keys: a mark. Arguments: the lifetime that it needs, and `1` if it may be shortened. Replies 1 if it was shortened,
+ * which takes a mark that has no lease and would live more than twice as long.
+ */
+export const FIT_MARK: Operation = operation('fitMark', {
+  body: String.raw`
+  for _ = 1, calls do
+    local mark, lifetime, mayShorten = nextKey(), nextArgument(), nextArgument() == '1'
+    local left = call('PTTL', mark)
+    local isTooLong = mayShorten and (left == -1 or left > 2 * lifetime) and not match(typed(try('GET', mark)) or US, US)
+    if isTooLong then expire(mark, lifetime) else keep(mark, lifetime == '0' and FOR_EVER or tonumber(lifetime), left) end
+    reply(isTooLong and 1 or 0)
+  end
+  `,
+});

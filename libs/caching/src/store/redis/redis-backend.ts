@@ -23,8 +23,8 @@ import { Turns } from './turns.js';
 export class RedisBackend implements OtherCaches {
   private readonly backlog: Backlog = new Backlog((cache) => void this.sweeper.sweep(cache));
   private readonly marks: SharedMarks = new SharedMarks(this.backlog, (cache) => this.feedsOf(cache));
-  private readonly sweeper: Sweeper = new Sweeper(() => this.everyPartition(), this.marks);
   private readonly shutdown: AbortController = new AbortController();
+  private readonly sweeper: Sweeper = new Sweeper(() => this.everyPartition(), this.marks, this.shutdown.signal);
   private readonly intents: IntentWatch = new IntentWatch(this.shutdown.signal);
   private readonly opened: Map<number, Partition> = new Map();
   private readonly feeds: Map<string, readonly Feed[]> = new Map();
@@ -39,7 +39,9 @@ export class RedisBackend implements OtherCaches {
     private readonly metronome: Metronome,
     /** Hears of the caches that are not defined here. */
     private readonly sourceListener: CacheListener,
-  ) {}
+  ) {
+    this.upkeep.add(client.outages.full$.subscribe(() => void this.sweeper.makeRoom()));
+  }
 
   /** Those that are in use. */
   get partitions(): Partition[] {
@@ -88,7 +90,7 @@ export class RedisBackend implements OtherCaches {
     this.upkeep.add(partition.isUp$.pipe(filter(Boolean)).subscribe(() => this.backlog.deliver(partition)));
     this.upkeep.add(partition.intents$.subscribe(() => void this.intents.watch(partition)));
     this.upkeep.add(partition.isUp$.pipe(filter(Boolean)).subscribe(() => void this.intents.watch(partition, true)));
-    this.upkeep.add(keepRegistry(partition, this.metronome, (cache) => void this.sweeper.sweep(cache)));
+    this.upkeep.add(keepRegistry(partition, this.metronome, this.sweeper));
     return partition;
   }
 

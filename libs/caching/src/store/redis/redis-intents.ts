@@ -142,7 +142,8 @@ async function intentsIn(partition: Partition): Promise<Map<string, string[]>> {
   const intents = new Map<string, string[]>();
   // Release 0.2.0 leaves no note.
   for (const [owner, aliveUntil] of owners ?? []) intents.set(owner, [aliveUntil, markName.all(EVERY_CACHE)]);
-  for (const [field, note] of head ?? []) if (field.startsWith(NOTE)) intents.set(field.slice(NOTE.length), note.split('\n'));
+  for (const [field, note] of head ?? [])
+    if (field.startsWith(NOTE)) intents.set(field.slice(NOTE.length), note.split('\n'));
   return intents;
 }
 

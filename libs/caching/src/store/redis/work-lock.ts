@@ -19,15 +19,15 @@ export class WorkLock {
     return (await this.set(1)) === 1;
   }
 
-  renew(): void {
-    void this.set(0);
+  renew(lifetime?: number): void {
+    void this.set(0, lifetime);
   }
 
   release(): void {
     void this.partition.call({ operation: DELETE_KEY, keys: this.keys });
   }
 
-  private set(onlyIfNew: number): Promise<unknown> {
-    return this.partition.call({ operation: SET_KEY, keys: this.keys, args: ['', WORK_LOCK_LIFETIME, onlyIfNew] });
+  private set(onlyIfNew: number, lifetime: number = WORK_LOCK_LIFETIME): Promise<unknown> {
+    return this.partition.call({ operation: SET_KEY, keys: this.keys, args: ['', lifetime, onlyIfNew] });
   }
 }

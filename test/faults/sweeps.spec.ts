@@ -1,0 +1,91 @@
+import { describe, expect, it, jest } from '@jest/globals';
+import { eventually } from '../rig/index.js';
+import { keysUpTo, LONG_TIMEOUT, type Node, useFleet } from './fleet.js';
+
+const fleet = useFleet({ serverPerTest: true });
+const UNBOUNDED = { ttl: 'unbounded' } as const;
+jest.setTimeout(60_000);
+
+const start = () => fleet.node({ timeout: LONG_TIMEOUT, policy: { provider: 'redis' } });
+const build = ({ items }: Node, key: string, sources: string[], options = {}) =>
+  items.getOrAdd(key, () => items.getMany(sources).then(() => 'built'), { ...UNBOUNDED, ...options });
+const lifetimeOf = (rest: string) => fleet.redis.client.pttl(fleet.key(rest));
+
+async function lastingMarks(): Promise<string[]> {
+  const marks = await fleet.redis.client.keys(fleet.key('@items:[kt]:*'));
+  const lifetimes = await Promise.all(marks.map((mark) => fleet.redis.client.pttl(mark)));
+  return marks.flatMap((mark, at) => (lifetimes[at] === -1 ? mark.slice(fleet.key('@items:').length) : [])).sort();
+}
+
+describe('the marks of unbounded entries', () => {
+  it('go once no entry needs them, and stay while one does', async () => {
+    const node = await start();
+    await build(node, 'stays', ['{source}'], { tags: ['shared'] });
+    await node.rows.getOrAdd('stays', () => node.items.get('of a hash').then(() => ({ a: 1 })), UNBOUNDED);
+    for (let round = 0; round < 200; round++) {
+      const sources = keysUpTo(50).map((key) => `${round}${key}`);
+      await build(node, 'page', sources, { tags: ['shared', `tag${round}`] });
+      await node.items.remove('page');
+    }
+    await eventually(async () => expect(await fleet.redis.client.dbsize()).toBeLessThan(20), 45_000);
+    expect(await lastingMarks()).toEqual(['k:\x01source\x02', 'k:of a hash', 't:shared']);
+    expect([await node.items.get('stays'), await node.rows.get('stays')]).toEqual(['built', { a: 1 }]);
+  });
+
+  it('last as long as a bounded entry that shares them, when a later process sweeps', async () => {
+    const first = await start();
+    await build(first, 'page', ['source']);
+    await build(first, 'bounded', ['source'], { ttl: '1h' });
+    await first.items.remove('page');
+    await first.close();
+    await start();
+    await eventually(async () => expect(await lifetimeOf('@items:k:source')).toBeGreaterThan(3_590_000), 10_000);
+  });
+
+  it('are kept for an entry that was stored behind the back of the sweep', async () => {
+    const [sweeper, other] = [await start(), await start()];
+    const release = sweeper.proxy.holdRequests('command', 'fitMark');
+    await build(sweeper, 'page', ['source']);
+    await sweeper.items.remove('page');
+    await release.reached;
+    await build(other, 'late', ['source'], { ttl: '1h' });
+    await release.release();
+    await eventually(async () => expect(await lifetimeOf('@items:k:source')).toBeGreaterThan(3_590_000), 4000);
+  });
+});
+
+describe('a full Redis', () => {
+  it.each(['tag', 'source'])('has the entries swept that a %s has killed', async (killer) => {
+    const { client } = fleet.redis;
+    await client.config('SET', 'maxmemory', '8mb');
+    const { items } = await start();
+    await items.set('bystander', 'kept', { tags: ['alive'] });
+    let [rounds, refusals] = [0, 0];
+    const storeAndKill = async () => {
+      const name = `round${rounds++}`;
+      const keys = keysUpTo(50).map((key) => name + key);
+      const load = async () => (killer === 'source' && (await items.get(name)), 'x'.repeat(5000));
+      await Promise.all(keys.map((key) => items.getOrAdd(key, load, { tags: killer === 'tag' ? [name] : [] })));
+      const isStored = !(await items.getMany(keys)).includes(undefined);
+      await (killer === 'tag' ? items.invalidateTag(name) : items.remove(name));
+      return isStored;
+    };
+    // Four times what fits.
+    for (let stored = 0; stored < 120; stored++) {
+      await eventually(async () => (await storeAndKill()) || (refusals++, false), 10_000);
+    }
+    expect(refusals).toBeGreaterThan(0);
+    expect(await items.get('bystander')).toBe('kept');
+  });
+
+  it('loses the marks that only dead entries needed', async () => {
+    const node = await start();
+    await build(node, 'dead', ['killer', 'orphan'], { ttl: '1h' });
+    await build(node, 'alive', ['source'], { ttl: '1h' });
+    await node.items.remove('killer');
+    await fleet.redis.client.config('SET', 'maxmemory', '1');
+    expect(await node.items.set('more', 1)).toBe(false);
+    await eventually(async () => expect(await lifetimeOf('@items:k:orphan')).toBeLessThan(60_000));
+    expect(await lifetimeOf('@items:k:source')).toBeGreaterThan(3_590_000);
+  });
+});
