@@ -1,5 +1,5 @@
 import { describe, expect, it, jest } from '@jest/globals';
-import { eventually } from '../rig/index.js';
+import { eventually, startApp, startCluster } from '../rig/index.js';
 import { keysUpTo, LONG_TIMEOUT, type Node, useFleet } from './fleet.js';
 
 const fleet = useFleet({ serverPerTest: true });
@@ -7,7 +7,7 @@ const UNBOUNDED = { ttl: 'unbounded' } as const;
 jest.setTimeout(60_000);
 
 const start = () => fleet.node({ timeout: LONG_TIMEOUT, policy: { provider: 'redis' } });
-const build = ({ items }: Node, key: string, sources: string[], options = {}) =>
+const build = ({ items }: Pick<Node, 'items'>, key: string, sources: string[], options = {}) =>
   items.getOrAdd(key, () => items.getMany(sources).then(() => 'built'), { ...UNBOUNDED, ...options });
 const lifetimeOf = (rest: string) => fleet.redis.client.pttl(fleet.key(rest));
 
@@ -40,6 +40,24 @@ describe('the marks of unbounded entries', () => {
     await first.close();
     await start();
     await eventually(async () => expect(await lifetimeOf('@items:k:source')).toBeGreaterThan(3_590_000), 10_000);
+  });
+
+  it('are told apart on a cluster, where a source is in another partition than its entry', async () => {
+    const cluster = await startCluster({ replicas: 0, nodeTimeout: 15_000 });
+    const redis = { cluster: cluster.seeds };
+    const items = (await startApp({ options: { appName: 'shop', redis }, caches: ['items'] })).cache('items');
+    await build({ items }, 'stays', keysUpTo(20));
+    await build({ items }, 'page', keysUpTo(100));
+    await items.remove('page');
+    await eventually(async () => {
+      const marks = await Promise.all(cluster.nodes.map(({ client }) => client.keys('*@items:k:*')));
+      expect(
+        marks
+          .flat()
+          .map((mark) => mark.split(':').at(-1))
+          .sort(),
+      ).toEqual(keysUpTo(20).sort());
+    }, 30_000);
   });
 
   it('are kept for an entry that was stored behind the back of the sweep', async () => {
