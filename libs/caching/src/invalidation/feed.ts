@@ -35,6 +35,7 @@ export class Feed implements StreamSink {
   private readonly handshakes: Subscription;
   private consumer: StreamConsumer | undefined;
   private lastCurrent: number = -Infinity;
+  private caughtUpDate: number = -Infinity;
 
   constructor(
     readonly partition: Partition,
@@ -83,13 +84,14 @@ export class Feed implements StreamSink {
     const { timeout } = this.partition.session.client;
     this.lastCurrent = this.epoch.currentUntil = began + this.owner.options.livePollInterval + timeout;
     this.epoch.caughtUpAt = began;
+    this.caughtUpDate = this.owner.time.dateOf(began);
     this.joint?.update();
   }
 
   fellBehind(mayBePause: boolean = false): void {
     const now = this.owner.time.now();
-    // What was current before a pause stays so for its usual time, which a clock that went back would stretch.
-    if (mayBePause && now >= this.epoch.caughtUpAt) return;
+    // What was current before a pause stays so for its usual time, unless a step of the clock has made that a guess.
+    if (mayBePause && this.owner.time.dateOf(now) >= this.caughtUpDate) return;
     this.lastCurrent = Math.min(this.lastCurrent, now);
     this.epoch.currentUntil = -Infinity;
     this.joint?.update();

@@ -17,7 +17,7 @@ import type { Partition } from '../redis/partition/partition.js';
 import { isLater, type Position, serialOf, type StreamEntry } from '../redis/partition/position.js';
 import type { Stream } from '../redis/partition/stream.js';
 import { Unconfirmed } from '../reporting/unconfirmed.js';
-import type { TimeProvider } from '../time/time-provider.js';
+import type { SteadyClock } from '../time/steady-clock.js';
 import type { Doorbell } from './doorbell.js';
 import type { Metronome } from '../time/metronome.js';
 import type { Ring } from './ring.js';
@@ -33,7 +33,7 @@ export interface Cadence {
   readonly options: ResolvedTopic;
   readonly pollInterval$: Observable<number>;
   readonly metronome: Metronome;
-  readonly time: TimeProvider;
+  readonly time: SteadyClock;
 }
 
 export interface StreamSink {

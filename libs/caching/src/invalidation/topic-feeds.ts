@@ -7,7 +7,7 @@ import type { StreamRole } from '../redis/partition/stream.js';
 import type { Reporter } from '../reporting/reporter.js';
 import type { TopicHealth } from '../reporting/reporting.interface.js';
 import type { Metronome } from '../time/metronome.js';
-import type { TimeProvider } from '../time/time-provider.js';
+import type { SteadyClock } from '../time/steady-clock.js';
 import { Doorbell } from './doorbell.js';
 import { Feed, type FeedOwner } from './feed.js';
 import type { CacheListener } from './records.js';
@@ -33,7 +33,7 @@ export class TopicFeeds implements FeedOwner {
   constructor(
     readonly name: string,
     readonly options: ResolvedTopic,
-    readonly time: TimeProvider,
+    readonly time: SteadyClock,
     readonly metronome: Metronome,
     readonly joint: JointEpoch,
     private readonly reporter: Reporter,

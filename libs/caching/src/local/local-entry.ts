@@ -17,7 +17,7 @@ export class LocalEntry {
   constructor(
     readonly key: string,
     bytes: number,
-    /** Epoch milliseconds, or `Infinity`. */
+    /** By the steady clock, or `Infinity`. */
     readonly keepUntil: number,
   ) {
     this.state = bytes * STATES;

@@ -22,7 +22,7 @@ export class SteadyClock extends TimeProvider {
   now(): number {
     const date = this.source.now();
     if (date !== this.lastDate) this.moveTo(date);
-    return this.lastDate + this.setBack;
+    return this.setBack === 0 ? date : this.lastDate + this.setBack;
   }
 
   override schedule(delay: number, callback: () => void): Timer {
