@@ -62,7 +62,8 @@ export class Admission {
       return this.format.encode(value);
     } catch (error) {
       if (!(error instanceof CacheValueError)) throw error;
-      return void this.monitor.complain('error', `A loader's value was not cached. ${error.message}`);
+      this.monitor.complain('error', `A loader's value was not cached. ${error.message}`);
+      return undefined;
     }
   }
 

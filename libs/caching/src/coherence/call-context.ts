@@ -71,7 +71,7 @@ export class CallContext {
     const leave = (): void => {
       if (this.storage.getStore() === frame) this.storage.enterWith(outer);
     };
-    const stopWatching = promiseHooks.onInit((_, parent) => {
+    const stopWatching = promiseHooks.onInit((_, parent?: object) => {
       if (parent === started) this.leave = leave;
       else if (!parent && this.leave === leave) leave();
     });

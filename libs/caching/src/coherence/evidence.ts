@@ -63,8 +63,7 @@ export class Evidence {
 
   /** The same for a loader that waits for it. That one has the key's mark itself, and does not mind a renewal. */
   get standsAsSource(): boolean {
-    this.check();
-    return !this.hasGroupChanged && !this.epoch.ended && this.sources?.stand !== false;
+    return this.check() && !this.hasGroupChanged && !this.epoch.ended;
   }
 
   /**
@@ -96,9 +95,14 @@ export class Evidence {
     if (this.haveTagsChangedSince(this.tick)) this.hasGroupChanged = this.hasLateNews = true;
   }
 
-  private check(): void {
+  /** Brings it up to date with the log, and says whether its sources stand. */
+  check(): boolean {
+    if (!this.log.isQuietSince(this.checkedAt)) this.checkOwnMarks();
+    return this.sources?.stand !== false;
+  }
+
+  private checkOwnMarks(): void {
     const { log, marks, key, checkedAt } = this;
-    if (log.isQuietSince(checkedAt)) return;
     const mark = marks.ofKey(key);
     this.hasKeyChanged ||= log.changedSince(mark, checkedAt) || log.renewedSince(mark, checkedAt);
     this.hasGroupChanged ||= log.changedSince(marks.ofCache(key), checkedAt) || this.haveTagsChangedSince(checkedAt);

@@ -170,8 +170,9 @@ export class LoadPath {
     flight.land(loading.caller, AGAIN);
     // A batch whose loader has run takes the other's word that there is nothing, and does not call it a second time.
     // Inside a loader it cannot, since that word comes without evidence.
-    if (ended?.foundNothing && loading.called && !loading.caller?.run) return void this.monitor.miss(id);
-    return this.obtain(id, loading, isInVain ? -Infinity : deadline);
+    const isMiss = ended?.foundNothing && loading.called && !loading.caller?.run;
+    if (isMiss) this.monitor.miss(id);
+    return isMiss ? undefined : this.obtain(id, loading, isInVain ? -Infinity : deadline);
   }
 
   /** Ends the flight and its lease. Without a lease, the value stays out of Redis. */

@@ -56,7 +56,10 @@ export class Pins {
     const pinnings = marks.map((mark) => recent.get(mark) as Pinning);
     const answers = new Map<Pinning, Tokens | undefined>();
     for (const pinning of new Set(pinnings)) answers.set(pinning, await pinning.tokens);
-    if ([...answers.values()].includes(undefined)) return void recent.clear();
+    if ([...answers.values()].includes(undefined)) {
+      recent.clear();
+      return undefined;
+    }
     return new Map(marks.map((mark, at) => [mark, answers.get(pinnings[at] as Pinning)?.get(mark) as string]));
   }
 }

@@ -48,7 +48,7 @@ export class RunningLoads {
 
   /** Evidence that has been checked needs nothing older from the log. */
   checkAll(): void {
-    for (const { flights } of this.running) for (const { evidence } of flights) void evidence.stands;
+    for (const { flights } of this.running) for (const { evidence } of flights) evidence.check();
   }
 
   private abandon(run: LoaderRun): void {
