@@ -40,12 +40,19 @@ afterAll(closeAll);
 /** Shows types, order and `-0`, which equality overlooks in part. */
 const shown = (value: unknown) => inspect(value, { depth: null });
 
+/** `prepare` changes the keys as the release left them, before a migration can. */
+async function open(release: string, prepare?: () => Promise<unknown>): Promise<void> {
+  await app?.close();
+  await redis.client.flushall();
+  await plant(redis.client, JSON.parse(await readFile(`test/formats/${release}.json`, 'utf8')));
+  await prepare?.();
+  app = await startShop(redis.url);
+}
+
 function startOnFixture(release: string): void {
   beforeEach(async () => {
     openScope();
-    await redis.client.flushall();
-    await plant(redis.client, JSON.parse(await readFile(`test/formats/${release}.json`, 'utf8')));
-    app = await startShop(redis.url);
+    await open(release);
   });
   afterEach(async () => {
     const { logs } = app;
@@ -84,7 +91,7 @@ describe.each([
   });
 
   it('is a stale answer within its grace', async () => {
-    await age(redis.client, gracefulKey, 61 * MINUTE);
+    await open(release, () => age(redis.client, gracefulKey, 61 * MINUTE));
     expect(await app.cache('graceful').get('k')).toBeUndefined();
     expect(await app.cache('graceful').getOrAdd('k', () => Promise.reject(new Error('down')))).toBe(1);
   });
@@ -106,7 +113,7 @@ describe.each([
   });
 
   it('lets a load go on whose lease has outlived its lock', async () => {
-    expect(await redis.client.pexpire(leaseKey, 10 * MINUTE)).toBe(1);
+    await open(release, async () => expect(await redis.client.pexpire(leaseKey, 10 * MINUTE)).toBe(1));
     expect(await app.cache('lives').getOrAdd('leased', () => 4)).toBe(4);
     expect(await (await startShop(redis.url)).cache('lives').get('leased')).toBe(4);
   });

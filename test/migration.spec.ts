@@ -1,33 +1,22 @@
-// Release 0.1.0 itself writes here, runs beside this release, and comes back after it.
+// Release 0.1.0 itself writes here, and stops before this build starts.
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
-import { Test } from '@nestjs/testing';
 import * as current from 'nestjs-coherent-cache';
-import { FakeTimeProvider } from 'nestjs-coherent-cache/testing';
 import { expectLifetime, range } from './contract/kinds.js';
-import { importRelease } from './formats/release.js';
-import { runCommand } from './hosted/command.js';
-import { closeAll, closeScope, eventually, gate, onCleanup, openScope, startCluster, startRedis } from './rig/index.js';
+import { DEPLOYMENTS, importRelease, type Release, startRelease } from './formats/release.js';
+import { closeAll, closeScope, openScope, startProxy } from './rig/index.js';
 
 const MINUTE = 60_000;
 const ODD = 'user:{7}';
-let old: typeof current;
+let first: Release;
+let second: Release;
 let serial = 0;
 
-beforeAll(async () => void (old = await importRelease('0.1.0')));
+beforeAll(async () => {
+  [first, second] = [await importRelease('0.1.0'), await importRelease('0.2.0')];
+}, 120_000);
 afterAll(closeAll);
 
-const DEPLOYMENTS = {
-  'one server': async () => {
-    const server = await startRedis();
-    return { redis: server.url, masters: [server] };
-  },
-  Cluster: async () => {
-    const cluster = await startCluster({ replicas: 0, nodeTimeout: 15_000 });
-    return { redis: { cluster: cluster.seeds, partitions: 4 }, masters: cluster.nodes };
-  },
-};
-
-describe.each(Object.keys(DEPLOYMENTS))('on %s', (name) => {
+describe.each(Object.keys(DEPLOYMENTS))('what 0.1.0 has stored on %s', (name) => {
   let deployment;
   let appName: string;
   beforeAll(async () => void (deployment = await DEPLOYMENTS[name]()));
@@ -37,24 +26,10 @@ describe.each(Object.keys(DEPLOYMENTS))('on %s', (name) => {
   });
   afterEach(closeScope);
 
-  async function start(release: typeof current, provider: current.CacheProvider = 'multilayer') {
-    const time = new FakeTimeProvider();
-    const options = { appName, redis: deployment.redis, timeout: '10s', defaultPolicy: { provider } };
-    const module = await Test.createTestingModule({
-      imports: [release.CachingModule.forRoot({ ...options, topics: { orders: { consumerGroup: `group${serial}` } } })],
-      providers: [{ provide: release.TimeProvider, useValue: time }],
-    }).compile();
-    const close = onCleanup(() => module.close());
-    const factory = (await module.init()).get(release.CacheFactory);
-    const app = {
-      time,
-      close,
-      factory,
-      items: factory.get('items'),
-      rows: factory.get({ name: 'rows', kind: 'hash' }),
-      groups: factory.get({ name: 'groups', kind: 'set' }),
-    };
-    await eventually(() => Object.values(factory.health().topics).every((it) => it.current && it.doorbellLive));
+  async function start(release: Release, options: current.CachingOptions = {}) {
+    const topics = { orders: { consumerGroup: `group${serial}` } };
+    const app = await startRelease(release, { appName, redis: deployment.redis, topics, ...options });
+    await app.inStep();
     return app;
   }
 
@@ -84,151 +59,83 @@ describe.each(Object.keys(DEPLOYMENTS))('on %s', (name) => {
     expect([(await groups.members('plain')).toSorted(), await groups.members(ODD)]).toEqual([[1, 2], [3]]);
   }
 
-  /** Lets minutes pass in which 0.1.0 writes nothing, until no key of format 1 is left. */
-  const finishMigration = (app) =>
-    eventually(async () => {
-      app.time.advance(MINUTE);
-      await app.items.has('absent');
-      const heads = await Promise.all(deployment.masters.map(({ client }) => client.keys(`${appName}:*:default:head`)));
-      const types = await Promise.all(
-        heads.flatMap((keys, at) => keys.map((key) => deployment.masters[at].client.type(key))),
-      );
-      expect([new Set(types), await keysLike('default:*:e:*'), await keysLike('default:*:tag:*')]).toEqual([
-        new Set(['string']),
-        [],
-        [],
-      ]);
-    });
+  async function store() {
+    const earlier = await start(first);
+    await writeEverything(earlier);
+    await earlier.close();
+  }
 
-  it('lets the command invalidate for both releases while they run side by side', async () => {
-    const earlier = await start(old);
-    await earlier.items.setMany([
-      [1, 1],
-      [2, 2],
-    ]);
-    await earlier.items.set(3, 3, { tags: ['red'] });
+  it('opens whole, keeps its tags, and leaves no key of format 1', async () => {
+    await store();
     const app = await start(current);
-    const target = ['--app', appName, '--redis', deployment.masters[0].url];
-    expect((await runCommand(['remove', 'items', '1', ...target])).code).toBe(0);
-    expect((await runCommand(['invalidate-tag', 'red', ...target])).code).toBe(0);
-    for (const { items } of [earlier, app])
-      await eventually(async () => expect(await items.getMany([1, 2, 3])).toEqual([undefined, 2, undefined]));
+    expect((await keysLike('default:*:*')).filter((key) => !key.includes(':s1:'))).toEqual([]);
+    await expectEverything(app);
+    await app.items.invalidateTag('{blue}');
+    await app.rows.set('whole', { more: 1 }, { mode: 'merge' });
+    expect(await app.items.get(ODD)).toBeUndefined();
+    expect(await app.rows.getFields('whole', ['7', 'more'])).toEqual({ 7: 7, more: 1 });
+    expect(await app.rows.getOrAdd('partial', () => ({ b: 2 }))).toEqual({ b: 2 });
   });
 
-  describe('what 0.1.0 has stored', () => {
-    it.each(['as it is read', 'in the background'])('opens whole when it is migrated %s', async (how) => {
-      const earlier = await start(old);
-      await writeEverything(earlier);
-      await earlier.close();
-      const app = await start(current, 'redis');
-      if (how === 'in the background') await finishMigration(app);
-      await expectEverything(app);
-      await app.items.invalidateTag('{blue}');
-      await app.rows.set('whole', { more: 1 }, { mode: 'merge' });
-      expect([await app.items.get(ODD), await app.rows.getFields('whole', ['7', 'more'])]).toEqual([
-        undefined,
-        { 7: 7, more: 1 },
-      ]);
-      expect(await app.rows.getOrAdd('partial', () => ({ b: 2 }))).toEqual({ b: 2 });
+  it('opens whole for processes that start together', async () => {
+    await store();
+    for (const app of await Promise.all(range(4).map(() => start(current)))) await expectEverything(app);
+  });
+
+  it('is migrated once', async () => {
+    await store();
+    await (await start(current)).close();
+    for (const { client } of deployment.masters) await client.config('RESETSTAT');
+    await expectEverything(await start(current));
+    for (const { client } of deployment.masters)
+      expect(await client.info('commandstats')).not.toContain('cmdstat_scan');
+  });
+
+  it('reaches the tags of a cache that only 0.1.0 has defined', async () => {
+    const earlier = await start(first);
+    await earlier.factory.get('other').set('tagged', 1, { tags: ['red'] });
+    await earlier.factory.get('other').set('plain', 2);
+    await earlier.close();
+    const app = await start(current);
+    await app.factory.invalidateTag('red');
+    expect(await app.factory.get('other').getMany(['tagged', 'plain'])).toEqual([undefined, 2]);
+  });
+
+  it.each(['has stopped', 'still runs'])('opens whole when 0.2.0 has migrated half, and %s', async (how) => {
+    await store();
+    const between = await start(second);
+    await between.items.getMany([...range(150), ODD]);
+    await between.items.set('later', 1);
+    expect((await keysLike('default:items:e:*')).length).toBeGreaterThan(100);
+    if (how === 'has stopped') await between.close();
+    const app = await start(current);
+    if (how === 'still runs') await expectEverything(between);
+    await expectEverything(app);
+    expect(await app.items.get('later')).toBe(1);
+  });
+
+  it.each(['0.2.0', 'this build'])('serves nothing that 0.1.0 has removed since %s ran', async (between) => {
+    await store();
+    const before = await start(between === '0.2.0' ? second : current);
+    expect(await before.items.get(ODD)).toBe('odd');
+    await before.close();
+    const earlier = await start(first);
+    await earlier.items.remove(ODD);
+    await earlier.items.set('new', 1);
+    await earlier.close();
+    expect(await (await start(current)).items.getMany([ODD, 'new'])).toEqual([undefined, 1]);
+  });
+
+  if (name === 'one server')
+    it.each(['this build', '0.2.0'])('is finished by %s when a process dies half-way', async (next) => {
+      await store();
+      const proxy = await startProxy(deployment.masters[0].port);
+      const held = proxy.holdReplies('command', /adopt \d+ /);
+      const dying = await startRelease(current, { appName, redis: proxy.url, shutdownTimeout: 1, timeout: '1s' });
+      await held.reached;
+      await proxy.stop();
+      await dying.close();
+      for (const pattern of ['default:*:e:*', '@*:e:*']) expect(await keysLike(pattern)).not.toEqual([]);
+      await expectEverything(await start(next === '0.2.0' ? second : current));
     });
-
-    it('is kept when the stream of 0.1.0 expires between two runs of this release', async () => {
-      const earlier = await start(old);
-      await writeEverything(earlier);
-      await earlier.close();
-      const first = await start(current);
-      await expectEverything(first);
-      await first.close();
-      for (const { client } of deployment.masters)
-        for (const key of await client.keys(`${appName}:*:stream`)) await client.del(key);
-      await expectEverything(await start(current));
-    });
-
-    it('gives a consumer group the events of both releases', async () => {
-      const earlier = await start(old);
-      const orders = { name: 'orders', kind: 'topic' } as const;
-      await earlier.factory.get(orders).publish(1);
-      await eventually(async () => {
-        const [stream] = await keysLike('orders:stream');
-        const groups = await Promise.any(deployment.masters.map(({ client }) => client.xinfo('GROUPS', stream)));
-        expect(groups).toHaveLength(1);
-      });
-      const app = await start(current);
-      await app.factory.get(orders).publish(2);
-      await earlier.factory.get(orders).publish(3);
-      for (const { factory } of [app, earlier]) {
-        const heard: unknown[] = [];
-        factory.get(orders).events$.subscribe((event) => void heard.push(event));
-        await eventually(() => expect(heard).toEqual([1, 2, 3]));
-      }
-    });
-  });
-
-  const CHANGES: [string, (app) => Promise<unknown>][] = [
-    ['remove', ({ items }) => items.remove(ODD)],
-    ['set', ({ items }) => items.set(ODD, 'new')],
-    ['invalidateTag', ({ items }) => items.invalidateTag('tag')],
-    ['clear', ({ items }) => items.clear()],
-  ];
-
-  describe.each(CHANGES)('%s', (_, change) => {
-    describe.each(['0.1.0', 'this release'])('in %s', (author) => {
-      const releases = () => (author === '0.1.0' ? [old, current] : [current, old]);
-
-      it('reaches the other release at once in Redis, and soon in L1', async () => {
-        const [writing, reading] = releases();
-        const [writer, cached, direct] = [await start(writing), await start(reading), await start(reading, 'redis')];
-        await cached.items.getOrAdd(ODD, () => 'old', { tags: ['tag'] });
-        expect(await direct.items.get(ODD)).toBe('old');
-        expect(await change(writer)).toBe(true);
-        expect([undefined, 'new']).toContain(await direct.items.get(ODD));
-        await eventually(async () => (await cached.items.get(ODD)) !== 'old');
-      });
-
-      it('beats a load that the other release has begun', async () => {
-        const [writing, reading] = releases();
-        const [writer, reader] = [await start(writing, 'redis'), await start(reading, 'redis')];
-        const source = gate<string>();
-        const loading = reader.items.getOrAdd(ODD, source.wait, { tags: ['tag'] });
-        await source.reached;
-        await change(writer);
-        source.open('old');
-        await loading;
-        for (const { items } of [reader, writer]) expect([undefined, 'new']).toContain(await items.get(ODD));
-      });
-
-      it('holds when it ran alone between two runs of the other', async () => {
-        const [writing, reading] = releases();
-        const before = await start(reading);
-        await before.items.set(ODD, 'old', { tags: ['tag'], ttl: Infinity });
-        await before.close();
-        const writer = await start(writing);
-        await change(writer);
-        await writer.close();
-        expect([undefined, 'new']).toContain(await (await start(reading)).items.get(ODD));
-      });
-    });
-  });
-
-  it('sets are shared by both releases', async () => {
-    const [a, b] = [await start(old), await start(current)];
-    await a.groups.add('k', 1);
-    await b.groups.add('k', 2);
-    for (const { groups } of [a, b]) await eventually(async () => expect(await groups.count('k')).toBe(2));
-    await b.groups.removeMember('k', 1);
-    await eventually(async () => expect(await a.groups.members('k')).toEqual([2]));
-    await a.groups.add('k', 3);
-    await eventually(() => b.groups.hasMember('k', 3));
-  });
-
-  it('an idle process of 0.1.0 loses its copies when the migration ends, and is heard when it writes again', async () => {
-    const [earlier, app] = [await start(old), await start(current)];
-    await earlier.items.set('k', 'first');
-    await finishMigration(app);
-    expect(await app.items.get('k')).toBe('first');
-    await app.items.set('k', 'second');
-    await eventually(async () => (await earlier.items.get('k')) !== 'first');
-    await earlier.items.remove('k');
-    await eventually(async () => (await app.items.get('k')) === undefined);
-  });
 });

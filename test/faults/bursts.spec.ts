@@ -96,8 +96,7 @@ describe('calls that are made in one tick', () => {
     const length = () => fleet.redis.client.xlen(fleet.key('default:invalidations'));
     const [scripts, reads, before] = [await fleet.count('eval', 'evalsha'), await fleet.count('mget'), await length()];
     await Promise.all(keysUpTo(10).flatMap((key) => [items.set(key, 1), items.get(`other ${key}`)]));
-    // The script has an MGET of its own.
-    expect([await scripts(), await reads(), await length()]).toEqual([1, 2, before + 1]);
+    expect([await scripts(), await reads(), await length()]).toEqual([1, 1, before + 1]);
   });
 
   it('go as a few plain commands when there are a thousand reads', async () => {

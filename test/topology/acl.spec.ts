@@ -106,10 +106,10 @@ describe('the ACL in docs/operations.md', () => {
     const { host, port } = server;
     const commands = await tour({ host, port, ...(await createUser([server], 'server')) }, [server]);
 
-    // Before Redis 7 the counts have no subcommands, the rig sends INFO too, and only the migration needs ZSCORE.
+    // Before Redis 7 the counts have no subcommands, the rig sends INFO too, and only the migration needs the rest.
     const isUsed = (command: string) => commands.includes(command) || commands.includes(command.split('|')[0]);
     const allowed = documentedRule('server').flatMap((word) => (word.startsWith('+') ? word.slice(1) : []));
-    expect(allowed.filter((command) => !isUsed(command))).toEqual(['info', 'zscore']);
+    expect(allowed.filter((command) => !isUsed(command))).toEqual(['info', 'hsetnx', 'zscore']);
   });
 
   it('allows every feature on a cluster', async () => {

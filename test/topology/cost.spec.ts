@@ -53,12 +53,12 @@ describe.each([
     }
   });
 
-  it('upkeep costs processes × (topics + 1) × partitions scripts in 15 minutes', async () => {
+  it('upkeep costs processes × (topics + 2) × partitions scripts in 15 minutes', async () => {
     const { time, counts } = await startFleet();
     time.advance('15m');
     await eventually(async () => {
       const { eval: full = 0, evalsha = 0 } = await counts();
-      expect(full + evalsha).toBe(processes * (topics + 1) * partitions);
+      expect(full + evalsha).toBe(processes * (topics + 2) * partitions);
     });
   });
 

@@ -2,10 +2,8 @@ import type { MarkName } from '../local/marks.js';
 import { parseTag } from '../options/call-options.js';
 import { Partition } from '../redis/partition/partition.js';
 import { Unconfirmed } from '../reporting/unconfirmed.js';
-import { FormatOneMigration } from '../store/migration/format-one-migration.js';
+import { migrateFormatOne } from '../store/migration/format-one.js';
 import { clearCache, invalidationOf } from '../store/redis/invalidation-requests.js';
-import { Metronome } from '../time/metronome.js';
-import { SystemTimeProvider } from '../time/time-provider.js';
 import type { Invocation } from './arguments.js';
 import { placesOf } from './keys.js';
 import type { StoredApp } from './stored-app.js';
@@ -76,14 +74,11 @@ class Writer {
   /** Of the first change that was not confirmed. */
   cause: string | undefined;
   private readonly opened: Map<number, Partition> = new Map();
-  private readonly metronome: Metronome = new Metronome(new SystemTimeProvider());
 
   constructor(private readonly app: StoredApp) {}
 
   partition(index: number): Partition {
-    const partition =
-      this.opened.get(index) ??
-      new Partition(this.app.client, index, (owner) => new FormatOneMigration(owner, this.metronome));
+    const partition = this.opened.get(index) ?? new Partition(this.app.client, index, migrateFormatOne);
     this.opened.set(index, partition);
     return partition;
   }

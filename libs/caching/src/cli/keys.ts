@@ -44,7 +44,7 @@ export async function placesOf(
 async function placeOf(app: StoredApp, { stored, kind, home }: NamedCache, id: string): Promise<Place> {
   const { layout } = app.client;
   const partition = layout.keysOf(layout.partitionOf(id));
-  const key = new Route(partition.root, stored, kind, home, [], []).entryOf(id);
+  const key = new Route(partition.root, stored, kind, home, []).entryOf(id);
   return { id, partition, key, left: await app.send<number>(partition, 'PTTL', [key]) };
 }
 

@@ -3,7 +3,6 @@ import type { Observable } from 'rxjs';
 import { CacheUnavailableError } from '../errors.js';
 import type { Feed } from '../invalidation/feed.js';
 import type { TopicFeeds } from '../invalidation/topic-feeds.js';
-import { sealOf } from '../redis/key-layout.js';
 import type { Partition } from '../redis/partition/partition.js';
 import type { StreamEntry } from '../redis/partition/position.js';
 import { PUBLISH } from '../redis/scripts/streams.lua.js';
@@ -17,7 +16,7 @@ import { type Letter, UNREADABLE } from './mailbox.js';
 import { Mailroom } from './mailroom.js';
 import type { Topic, TopicGap } from './topic.interface.js';
 
-/** Starts the line of an event. The stream may hold other lines, from release 0.1.0 or for it. */
+/** Starts the line of an event. In format 1 the stream held invalidations too. */
 const EVENT = 'e';
 
 /** Application events on a topic's stream. They all go through one partition, which is what orders them. */
@@ -60,8 +59,7 @@ export class EventTopic<T> implements Topic<T> {
     const text = this.codec.encodeListed(event);
     if (!this.feed) return this.mailroom.post(this.letterOf(text));
     const { partition, stream } = this.feed;
-    const keys = [sealOf(partition.keys, stream.topic), ledgerOf(this.feed)];
-    const reply = await partition.call({ operation: PUBLISH, stream, keys, args: [text] });
+    const reply = await partition.call({ operation: PUBLISH, stream, keys: [ledgerOf(this.feed)], args: [text] });
     if (!(reply instanceof Unconfirmed)) return;
     const message = `Redis did not confirm an event on the topic "${this.name}": ${reply.cause}.`;
     throw new CacheUnavailableError(message, { cause: reply.cause });

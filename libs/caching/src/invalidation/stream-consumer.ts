@@ -14,7 +14,7 @@ import {
 import type { ResolvedTopic } from '../options/settings.js';
 import { isSilence } from '../redis/connection/failures.js';
 import type { Partition } from '../redis/partition/partition.js';
-import { isLater, type Position, serialOf, type StreamEntry } from '../redis/partition/position.js';
+import { isLater, type Position, type StreamEntry } from '../redis/partition/position.js';
 import type { Stream } from '../redis/partition/stream.js';
 import { Unconfirmed } from '../reporting/unconfirmed.js';
 import type { SteadyClock } from '../time/steady-clock.js';
@@ -110,10 +110,9 @@ export class StreamConsumer {
   }
 
   private onRing(ring: Ring | undefined): void {
-    // The topic's two streams share the doorbell. Release 0.1.0 invalidates on that of events, which needs a look.
-    if (ring && ring.format !== this.stream.format && serialOf(ring) !== undefined) return;
+    // The topic's two streams share the doorbell.
+    if (ring && ring.format !== this.stream.format) return;
     this.rung = true;
-    if (ring && ring.format !== this.stream.format) return this.due$.next();
     if (!ring || !this.sink.immediate || this.heldRings?.length === MOST_HELD_RINGS) return this.due$.next();
     if (this.heldRings) this.heldRings.push(ring);
     else if (this.isCursor(ring.previous)) void this.accept(ring);

@@ -108,7 +108,7 @@ export interface TopicOptions {
   notifyEnabled?: boolean | null;
   /** An approximate cap on the stream's entries. Default: 32,768. */
   maxLength?: number | null;
-  /** An approximate cap on the invalidations that each partition's stream keeps. Default: 8 MiB. */
+  /** An approximate cap on the events that a topic keeps, and on its invalidations in each partition. Default: 8 MiB. */
   maxBytes?: number | null;
   /** Older entries are trimmed. Default: `'1h'`. */
   maxAge?: Duration | null;

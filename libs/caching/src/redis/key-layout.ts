@@ -43,7 +43,6 @@ export class KeyLayout {
     const hashTag = this.hashTags[index] as string;
     const root = `${this.prefix}:{${hashTag}}:`;
     const slot = calculateSlot(hashTag);
-    // Release 0.1.0 deletes `absent` when it connects, so its arrival shows in the beacon.
     const beacon = `${root}absent`;
     return { index, slot, root, head: `${root}@head`, guard: `${root}@guard`, beacon, scratch: `${root}@scratch` };
   }
@@ -68,7 +67,7 @@ export class KeyLayout {
   }
 }
 
-/** Release 0.1.0 keeps a topic's head here, and replaces whatever else it finds before it runs a call. */
+/** Format 1 has a topic's head here. A string in its place says that the topic has been migrated. */
 export function sealOf({ root }: PartitionKeys, topic: string): string {
   return `${root}${topic}:head`;
 }
@@ -103,7 +102,9 @@ export function escapeGlob(text: string): string {
  * and two processes with different counts meet in the first partitions, where the difference is noticed.
  */
 function spreadHashTags(count: number): string[] {
-  const wanted = new Map(Array.from({ length: count }, (_, index) => [(mirror(index) + SLOT_OFFSET) % SLOTS, index]));
+  const wanted = new Map(
+    Array.from({ length: count }, (_, index) => [(reverseBits(index) + SLOT_OFFSET) % SLOTS, index]),
+  );
   const hashTags = Array.from<string>({ length: count });
   for (let candidate = 0; wanted.size > 0; candidate++) {
     const hashTag = candidate.toString(36);
@@ -115,8 +116,8 @@ function spreadHashTags(count: number): string[] {
   return hashTags;
 }
 
-function mirror(index: number): number {
-  let mirrored = 0;
-  for (let bit = 0; bit < SLOT_BITS; bit++) mirrored = (mirrored << 1) | ((index >> bit) & 1);
-  return mirrored;
+function reverseBits(index: number): number {
+  let reversed = 0;
+  for (let bit = 0; bit < SLOT_BITS; bit++) reversed = (reversed << 1) | ((index >> bit) & 1);
+  return reversed;
 }

@@ -76,13 +76,13 @@ export class RedisClient {
   /** `locate`, for a process that is about to write. Throws if others keep the app's keys in other slots. */
   async admit({ index, slot }: PartitionKeys): Promise<Server> {
     const server = await this.locate(slot);
-    const otherCount = await this.topology.claim?.();
+    const otherCount = await this.topology.reserve?.();
     if (otherCount !== undefined) throw this.disagree(index, otherCount);
     return server;
   }
 
   /** Records where a partition lives, and lets go of a server that has lost its last. */
-  settle(partition: number, server: Server): void {
+  assign(partition: number, server: Server): void {
     const former = this.homes.get(partition);
     this.homes.set(partition, server);
     if (!former || [...this.homes.values()].includes(former)) return;

@@ -3,7 +3,7 @@ import { ReplaySubject, Subject } from 'rxjs';
 import { DiscreetClient } from './discreet-client.js';
 import { describeFailure } from './failures.js';
 import { type Argument, Request } from './request.js';
-import { allowanceFor, Watchdog } from './watchdog.js';
+import { Watchdog } from './watchdog.js';
 
 export interface Address {
   readonly host: string;
@@ -54,12 +54,17 @@ export class Connection {
 
   private readonly redis: Redis;
   private readonly watchdog: Watchdog;
+  private readonly connectTimeout: number;
   private connecting: boolean = true;
+  private progress: number = 0;
   /** The sizes of those that have not been answered, oldest first. */
   private readonly largeRequests: number[] = [];
 
-  constructor(options: RedisOptions, timeout: number) {
-    const connectTimeout = Math.max(timeout, options.connectTimeout ?? SHORTEST_CONNECT_TIMEOUT);
+  constructor(
+    options: RedisOptions,
+    private readonly timeout: number,
+  ) {
+    this.connectTimeout = Math.max(timeout, options.connectTimeout ?? SHORTEST_CONNECT_TIMEOUT);
     const redis = (this.redis = new DiscreetClient({ ...options, ...SAFE_OPTIONS }));
     const deliver = (channel: string, text: string): void => this.messages$.next({ channel, text });
     redis.on('message', deliver).on('smessage', deliver);
@@ -67,15 +72,7 @@ export class Connection {
     redis.on('error', (error: Error) => this.close(error));
     redis.on('close', () => this.close(new Error(CONNECTION_CLOSED)));
     redis.on('moved', () => this.close(new Error('a slot has moved')));
-    this.watchdog = new Watchdog(timeout, {
-      allowance: () => {
-        if (this.connecting) return connectTimeout;
-        // Sending shows no progress until it is done.
-        return redis.commandQueue.length > 0 ? allowanceFor(timeout, this.largeRequests[0] ?? 0) : undefined;
-      },
-      progress: () => (redis.status === 'connecting' ? -1 : this.bytesRead),
-      onSilence: () => this.close(new Error(`no reply within ${this.connecting ? connectTimeout : timeout} ms`)),
-    });
+    this.watchdog = new Watchdog(timeout, () => this.checkSilence());
     this.ready = this.connect();
   }
 
@@ -121,10 +118,19 @@ export class Connection {
     return reply.finally(() => this.largeRequests.shift());
   }
 
+  private checkSilence(): void {
+    const { redis, watchdog, connecting, connectTimeout } = this;
+    if (!connecting && redis.commandQueue.length === 0) return watchdog.stop();
+    const progress = redis.status === 'connecting' ? -1 : this.bytesRead;
+    if (progress !== this.progress) [this.progress, watchdog.waited] = [progress, watchdog.tick];
+    // Sending shows no progress until it is done.
+    if (watchdog.waited < (connecting ? connectTimeout : watchdog.allowanceFor(this.largeRequests[0] ?? 0))) return;
+    this.close(new Error(`no reply within ${connecting ? connectTimeout : this.timeout} ms`));
+  }
+
   private async connect(): Promise<this> {
-    this.watchdog.start();
     // Only a call that is waiting may keep the process alive. Otherwise it would never exit after a failed bootstrap.
-    this.watchdog.unref();
+    this.watchdog.start().unref();
     setImmediate(() => this.redis.stream?.unref());
     try {
       await this.redis.connect();

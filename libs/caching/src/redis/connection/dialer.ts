@@ -1,8 +1,7 @@
 import type { ConnectionOptions } from 'node:tls';
 import type { RedisOptions } from 'ioredis';
 import { type Address, Connection } from './connection.js';
-import { CLOSED, isFailedLogin } from './failures.js';
-import { LoginBackoff } from './login-backoff.js';
+import { CLOSED } from './failures.js';
 import type { Logins } from './logins.js';
 import { withServerName } from './tls.js';
 
@@ -17,34 +16,11 @@ export interface Access {
 /** Opens connections, and closes them all at shutdown. */
 export class Dialer {
   private readonly connections: Set<Connection> = new Set<Connection>();
-  private readonly backoff: LoginBackoff = new LoginBackoff();
   private closed: boolean = false;
 
   constructor(private readonly timeout: number) {}
 
-  async dial(address: Address, access: Access): Promise<Connection> {
-    const server = `${address.host}:${address.port}`;
-    this.backoff.check(server);
-    try {
-      const connection = await this.open(address, access);
-      this.backoff.succeeded(server);
-      return connection;
-    } catch (error) {
-      if (isFailedLogin(error)) this.backoff.failed(server, error as Error);
-      throw error;
-    }
-  }
-
-  cork(): void {
-    for (const connection of this.connections) connection.cork();
-  }
-
-  close(): void {
-    this.closed = true;
-    for (const connection of this.connections) connection.close(new Error(CLOSED));
-  }
-
-  private async open(address: Address, { options, seeds = [], logins }: Access): Promise<Connection> {
+  async dial(address: Address, { options, seeds = [], logins }: Access): Promise<Connection> {
     const credentials = logins && !this.closed ? await logins.ask() : undefined;
     if (this.closed) throw new Error(CLOSED);
     const { username, password } = credentials ?? options;
@@ -55,5 +31,14 @@ export class Dialer {
     await connection.ready;
     if (credentials) logins?.keep(connection, credentials);
     return connection;
+  }
+
+  cork(): void {
+    for (const connection of this.connections) connection.cork();
+  }
+
+  close(): void {
+    this.closed = true;
+    for (const connection of this.connections) connection.close(new Error(CLOSED));
   }
 }

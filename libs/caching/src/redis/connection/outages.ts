@@ -10,7 +10,7 @@ const MOST_REFUSALS = 16;
 /** Starts a cause that the server itself has given. */
 const ERROR_CODE = /^[A-Z]{3,}(?= )/;
 
-interface Outage {
+interface Incident {
   readonly partitions: Set<number>;
   readonly codes: Set<string>;
 }
@@ -20,7 +20,7 @@ export class Outages {
   /** Emits when a server refuses a command for lack of memory. */
   readonly full$: Subject<void> = new Subject<void>();
 
-  private readonly outages: Map<string, Outage> = new Map<string, Outage>();
+  private readonly outages: Map<string, Incident> = new Map();
   /** When each was last seen, by `<server> <reason>: <cause>`. The newest is last. */
   private readonly refusals: Map<string, number> = new Map<string, number>();
   private readonly degradedUntil: Map<string, number> = new Map();

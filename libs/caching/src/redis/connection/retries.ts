@@ -1,9 +1,12 @@
-import { ExponentialBackoff, handleAll, retry, type RetryPolicy } from 'cockatiel';
+import { ExponentialBackoff, handleAll, type IBackoff, retry, type RetryPolicy } from 'cockatiel';
 import { Observable } from 'rxjs';
+import { isFailedLogin } from './failures.js';
 
 /** Short, so that the cache is back well within a second of Redis. */
 const LONGEST_PAUSE = 400;
 const SHARED_FAILURE_TIME = 50;
+/** Long enough not to look like an attack, and short enough that a mended password soon counts. */
+const LOGIN_PAUSES = new ExponentialBackoff({ initialDelay: 250, maxDelay: 10_000 });
 
 /** Tries until it succeeds or its signal aborts, with jitter so that a fleet does not come back in step. */
 export function retryUntilDone(): RetryPolicy {
@@ -11,16 +14,23 @@ export function retryUntilDone(): RetryPolicy {
   return retry(handleAll, { backoff }).dangerouslyUnref();
 }
 
-/** One attempt for all who ask. A failure is shared for a moment too, so that many partitions probe as one. */
+/** One attempt for all who ask. A failure is shared for a while too, so that many partitions probe as one. */
 export class SharedAttempt<T> {
   private attempt: Promise<T> | undefined;
+  private loginPause: IBackoff<unknown> | undefined;
 
   constructor(private readonly start: () => Promise<T>) {}
 
   get(): Promise<T> {
     if (!this.attempt) {
       this.attempt = this.start();
-      this.attempt.catch(() => setTimeout(() => this.forget(), SHARED_FAILURE_TIME).unref());
+      this.attempt.then(
+        () => (this.loginPause = undefined),
+        (error: unknown) => {
+          const pause = isFailedLogin(error) && (this.loginPause = (this.loginPause ?? LOGIN_PAUSES).next(undefined));
+          setTimeout(() => this.forget(), pause ? pause.duration : SHARED_FAILURE_TIME).unref();
+        },
+      );
     }
     return this.attempt;
   }

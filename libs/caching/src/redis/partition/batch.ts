@@ -9,8 +9,6 @@ const MOST_CHARACTERS = 2 ** 20;
 
 /** A read or a change, on its way to a partition. */
 export interface Call {
-  /** Percent-encoded, and empty for a call that concerns no cache. */
-  readonly cache: string;
   /** The key that it reads or changes. `undefined` when it may concern any. */
   readonly id: string | undefined;
   /** How many ordinary calls it counts as. */

@@ -8,6 +8,7 @@ import type { Stream } from './stream.js';
 /** One call of a script's operation. */
 export interface ChangeRequest {
   readonly operation: Operation;
+  /** Percent-encoded. */
   readonly cache?: string;
   readonly id?: string;
   /** The run pins the marks of its cache and of these tags, for this long. */

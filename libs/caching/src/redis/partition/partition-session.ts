@@ -1,9 +1,9 @@
 import type { Connection } from '../connection/connection.js';
-import { type PartitionKeys, sealOf } from '../key-layout.js';
+import type { PartitionKeys } from '../key-layout.js';
 import type { RedisClient } from '../redis-client.js';
 import { HANDSHAKE, type HandshakeReply, type HandshakeRequest } from '../scripts/handshake.lua.js';
 import { isLater, parsePosition, type Position, serialOf, timeOf } from './position.js';
-import { readFields, readRegistry, type Registry } from './registry.js';
+import { readFields, readRegistry, type RegisteredCache } from './registry.js';
 import { Route } from './route.js';
 import { ServerClock } from './server-clock.js';
 import { Stream, type StreamRole } from './stream.js';
@@ -13,7 +13,10 @@ export interface Handshake {
   readonly rolledBack: boolean;
   /** What this process has read from the partition may have been invalidated without its hearing of it. */
   readonly voidsCopies: boolean;
+  readonly isRenewal: boolean;
 }
+
+type Use = HandshakeRequest['uses'][number];
 
 /**
  * What this process knows of a partition. A handshake sets it, and each batch checks that it still holds.
@@ -24,10 +27,13 @@ export interface Handshake {
  *
  * The guard also counts the scripts that have run. If that *serial* is below one that this process has seen, or a stream
  * has lost its witness, Redis has gone back in time.
+ *
+ * A *renewal* is a handshake that registers all this process's uses, and reads the whole registry. Any other exchanges
+ * only what has been added, so that a new cache costs the same however many there are.
  */
 export class PartitionSession {
   readonly clock: ServerClock = new ServerClock();
-  /** The sets of operations whose script has been sent in full since the handshake. */
+  /** The sets of operations whose script has been sent in full since the last renewal. */
   readonly scripts: Set<number> = new Set();
   fence: string = '';
   serial: number = 0;
@@ -35,17 +41,21 @@ export class PartitionSession {
   /** The generations that entries record: one for what was written, and one for what was loaded. */
   written: string = '';
   loaded: string = '';
-  head: ReadonlyMap<string, string> = new Map();
-  registry: Registry = new Map();
+  registry: Map<string, RegisteredCache> = new Map();
+  /** Those that the registry named at the last renewal. */
+  topics: ReadonlySet<string> = new Set();
   sharded: boolean = false;
   /** It has something to tell Redis that the last handshake did not. */
   hasNews: boolean = false;
+  isRenewalDue: boolean = true;
 
-  private readonly uses: Map<string, { topic: string; kind: string; isRegistered: boolean }> = new Map();
+  private readonly uses: Map<string, Use> = new Map();
+  private readonly unregistered: Set<Use> = new Set();
   private readonly streams: Map<string, Stream> = new Map();
   private readonly followed: Set<Stream> = new Set();
   private readonly routes: Map<string, Route> = new Map();
-  private unsealed: ReadonlySet<string> = new Set();
+  /** How many additions to the registry it has read. */
+  private additions: number = 0;
   private revokedFence: string | undefined;
   private connection: Connection | undefined;
 
@@ -60,7 +70,9 @@ export class PartitionSession {
 
   /** Asks for the cache's invalidations on this topic. An empty kind is for a cache that is defined elsewhere. */
   use(cache: string, topic: string, kind: string): void {
-    this.uses.set(cache, { topic, kind, isRegistered: false });
+    const use = { cache, topic, kind };
+    this.uses.set(cache, use);
+    this.unregistered.add(use);
     this.hasNews = true;
   }
 
@@ -83,12 +95,6 @@ export class PartitionSession {
     return this.routes.get(cache) ?? this.findRoute(cache);
   }
 
-  /** These topics are shared with release 0.1.0, so they have no seal to check. */
-  unseal(topics: ReadonlySet<string>): void {
-    this.unsealed = topics;
-    this.routes.clear();
-  }
-
   revokeFence(): void {
     this.revokedFence = this.fence;
   }
@@ -96,48 +102,69 @@ export class PartitionSession {
   see(stream: Stream, position: Position): void {
     stream.see(position);
     // An entry from before the handshake may have been counted by a guard that has since been evicted.
-    const serial = stream.atHandshake && isLater(position.id, stream.atHandshake.id) ? serialOf(position) : undefined;
-    if (Number.isSafeInteger(serial)) this.serial = Math.max(this.serial, serial as number);
+    const serial = stream.atHandshake && isLater(position.id, stream.atHandshake.id) ? serialOf(position) : 0;
+    if (Number.isSafeInteger(serial)) this.serial = Math.max(this.serial, serial);
   }
 
   async shakeHands(connection: Connection, sharded: boolean): Promise<Handshake> {
     const { keys, client } = this;
     client.checkAgreement(keys.index);
     this.sharded = sharded;
-    this.scripts.clear();
+    const [streams, unregistered] = [[...this.followed], [...this.unregistered]];
+    const isRenewal = this.isRenewalDue || connection !== this.connection || streams.some((it) => !it.atHandshake);
+    if (isRenewal) this.scripts.clear();
     this.hasNews = false;
-    const [streams, uses] = [[...this.followed], [...this.uses.values()]];
     const missing = streams.map((stream) => stream.missing);
-    const request = this.request(connection, streams);
+    const request = this.request(connection, streams, isRenewal);
     const declared = [keys.head, keys.guard, keys.scratch, keys.beacon, ...streams.map(({ key }) => key)];
     const sentAt = performance.now();
-    // Sent in full, so that a handshake never depends on the server's script cache.
-    const args = [HANDSHAKE.source, declared.length, ...declared, JSON.stringify(request)];
-    const reply = (await connection.send('EVAL', args)) as HandshakeReply;
+    // A renewal is sent in full, so that it never depends on the server's script cache.
+    const args = [
+      isRenewal ? HANDSHAKE.source : HANDSHAKE.digest,
+      declared.length,
+      ...declared,
+      JSON.stringify(request),
+    ];
+    const reply = (await connection.send(isRenewal ? 'EVAL' : 'EVALSHA', args)) as HandshakeReply;
     if (reply.length === 1) throw client.disagree(keys.index, reply[0]);
     client.agree(keys.index);
 
     const [now, guard, beacon, fields, newest, rings, rolledBack, newUses] = reply;
     const head = readFields(fields);
-    const wasForgotten = newUses > uses.filter(({ isRegistered }) => !isRegistered).length;
+    const wasForgotten = newUses > unregistered.length;
     const isOtherServer = request.server !== request.formerServer;
     const voidsCopies = this.isEstablished && (head.get('loaded') !== this.loaded || wasForgotten || isOtherServer);
     const [fence = '', serial] = guard.split(' ');
-    Object.assign(this, { fence, serial: Number(serial), beacon, head, connection, registry: readRegistry(head) });
+    this.learn(head, isRenewal, beacon);
+    Object.assign(this, { fence, serial: Number(serial), beacon, connection });
     this.written = head.get('written') as string;
     this.loaded = head.get('loaded') as string;
     this.clock.sample(timeOf(now), sentAt);
     this.routes.clear();
-    for (const use of uses) use.isRegistered = true;
+    for (const use of unregistered) this.unregistered.delete(use);
     for (const [index, stream] of streams.entries()) {
       stream.atHandshake = stream.witness = parsePosition(newest[index] as string);
-      stream.noteRing(typeof rings[index] === 'string');
+      if (isRenewal) stream.noteRing(typeof rings[index] === 'string');
       if (stream.missing === missing[index]) stream.missing = undefined;
     }
-    return { rolledBack: rolledBack === 1, voidsCopies };
+    return { rolledBack: rolledBack === 1, voidsCopies, isRenewal };
   }
 
-  private request(connection: Connection, streams: readonly Stream[]): HandshakeRequest {
+  private learn(head: ReadonlyMap<string, string>, isRenewal: boolean, beacon: string): void {
+    const news = readRegistry(head);
+    const topics = [...news.values()].flatMap(({ uses }) => [...uses.keys()]);
+    this.additions = Number(head.get('added')) || 0;
+    if (isRenewal) return void Object.assign(this, { registry: news, topics: new Set(topics), isRenewalDue: false });
+    for (const [name, cache] of news) {
+      const { uses = [], sweep } = this.registry.get(name) ?? {};
+      this.registry.set(name, { ...cache, sweep, uses: new Map([...uses, ...cache.uses]) });
+    }
+    // Whatever else happens to the registry changes the beacon. A new topic may have to be migrated.
+    this.isRenewalDue ||= !head.has('added') || beacon !== this.beacon || topics.some((it) => !this.topics.has(it));
+    this.hasNews ||= this.isRenewalDue;
+  }
+
+  private request(connection: Connection, streams: readonly Stream[], isRenewal: boolean): HandshakeRequest {
     return {
       token: this.client.nextToken(),
       partitions: String(this.client.layout.partitions),
@@ -148,7 +175,9 @@ export class PartitionSession {
       formerServer: this.connection?.serverId ?? '',
       isFirst: !this.isEstablished,
       reconnected: connection !== this.connection,
-      uses: [...this.uses].map(([cache, { topic, kind }]) => ({ cache, topic, kind })),
+      isVisitor: this.uses.size + streams.length === 0,
+      additions: isRenewal ? undefined : this.additions,
+      uses: [...(isRenewal ? this.uses.values() : this.unregistered)],
       streams: streams.map((stream) => ({
         settings: stream.describeSettings(this.sharded),
         witnesses: [stream.missing, stream.witness].flatMap((entry) => (entry ? `${entry.id} ${entry.from}` : [])),
@@ -165,7 +194,6 @@ export class PartitionSession {
       own?.kind || registered?.kind || 'value',
       registered?.home || (topics[0] ?? ''),
       topics.map((topic) => this.stream(topic, 'invalidations')),
-      topics.filter((topic) => !this.unsealed.has(topic)).map((topic) => sealOf(this.keys, topic)),
     );
     this.routes.set(cache, route);
     return route;

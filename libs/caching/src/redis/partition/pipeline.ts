@@ -1,8 +1,11 @@
+import { firstValueFrom, Subject } from 'rxjs';
 import { Unconfirmed } from '../../reporting/unconfirmed.js';
+import type { Connection } from '../connection/connection.js';
 import { classify, classifyRefusal, describeFailure, type FailureKind } from '../connection/failures.js';
-import type { Batch, Burst, Call } from './batch.js';
-import { Deadlines } from './deadlines.js';
+import { Watchdog } from '../connection/watchdog.js';
+import { type Batch, Burst, type Call } from './batch.js';
 import type { Flusher } from './flusher.js';
+import type { PartitionSession } from './partition-session.js';
 import { OVERLOADED, type QueueBudget } from './queue-budget.js';
 
 /** The first batches of a tick are small, so that Redis starts on one while the next is being filled. */
@@ -10,23 +13,21 @@ const EARLY_BATCHES = 2;
 const EARLY_CAPACITY = 32;
 const FULL_CAPACITY = 256;
 const MOST_REDIRECTIONS = 64;
-
-interface PipelineOwner {
-  /** How many batches may be in flight, this one among them. */
-  window(batch: Batch): number;
-  send(batch: Batch): Promise<unknown>;
-  bytesRead(): number;
-  met(kind: FailureKind, cause: string): void;
-  /** Nothing is in flight any more. */
-  drained(): void;
-}
+/** Enough to keep Redis busy while replies are handled here, and few enough to share a connection fairly. */
+const MOST_IN_FLIGHT = 8;
+/** An answered call earns as much time as this many bytes. */
+const BYTES_PER_CALL = 64;
+/** In total silence the connection's own deadline comes first, and tells of an outage. */
+const TICKS_OF_GRACE = 2;
 
 /**
  * Batches one partition's calls, and keeps those on one key in call order. A batch that Redis turned away unrun is sent
  * again, unless it has changes and a later one has run meanwhile. No other batch is ever sent twice.
  */
 export class Pipeline {
-  readonly deadlines: Deadlines;
+  /** How long the last batch waited. */
+  latency: number = 0;
+  isHeld: boolean = true;
 
   private waiting: Batch[] = [];
   /** A `Set` would keep answered batches from the young generation's collector. */
@@ -36,28 +37,27 @@ export class Pipeline {
   private overdue: number = 0;
   private redirections: number = 0;
   private scheduled: boolean = false;
+  private connection: Connection | undefined;
+  private burst: Burst | undefined;
+  private bytesRead: number = 0;
+  private readonly landed$: Subject<void> = new Subject<void>();
   private readonly tooSlow: Unconfirmed;
+  private readonly watchdog: Watchdog;
+  private readonly flusher: Flusher;
+  private readonly budget: QueueBudget;
 
   constructor(
-    timeout: number,
-    private readonly flusher: Flusher,
-    private readonly budget: QueueBudget,
-    private readonly owner: PipelineOwner,
+    private readonly session: PartitionSession,
+    private readonly met: (kind: FailureKind, cause: string) => void,
   ) {
+    const { timeout, flusher, queueBudget } = session.client;
+    [this.flusher, this.budget] = [flusher, queueBudget];
     this.tooSlow = new Unconfirmed(`no reply within ${timeout} ms`);
-    this.deadlines = new Deadlines(timeout, {
-      batches: () => [...this.inFlight, ...this.redirected, ...this.waiting],
-      bytesRead: () => owner.bytesRead(),
-      expire: (batches) => this.expire(batches),
-    });
+    this.watchdog = new Watchdog(timeout, () => this.checkDeadlines());
   }
 
   get isSending(): boolean {
     return this.inFlight.length > 0;
-  }
-
-  get isIdle(): boolean {
-    return this.inFlight.length === 0 && this.waiting.length === 0 && this.redirected.length === 0;
   }
 
   /** Why a new call would fail at once. */
@@ -68,10 +68,10 @@ export class Pipeline {
   add<C extends Call>(call: C, Sort: new (capacity: number, burst: Burst) => Batch<C>): void {
     const { waiting, obstacle } = this;
     if (obstacle) {
-      this.owner.met('slow', obstacle.cause);
+      this.met('slow', obstacle.cause);
       return call.fail(obstacle);
     }
-    const burst = this.deadlines.open();
+    const burst = (this.burst ??= this.openBurst());
     const last = waiting[waiting.length - 1];
     // Reads and changes that alternate still fill two batches, as long as they are for different keys.
     let batch = last?.constructor === Sort || last?.touches(call) ? last : waiting[waiting.length - 2];
@@ -91,30 +91,50 @@ export class Pipeline {
 
   readonly flush = (): void => {
     this.scheduled = false;
-    this.deadlines.endBurst();
+    this.burst = undefined;
     if (this.waiting.length > 1) this.flusher.cork();
     this.sendWaiting();
   };
 
   /** After a handshake. What was turned away goes first. */
-  requeue(): void {
+  resume(connection: Connection): void {
+    [this.connection, this.bytesRead] = [connection, connection.bytesRead];
     this.waiting.unshift(...this.redirected.splice(0));
   }
 
-  /** Takes every batch out, for the caller to fail. `unsettled`: one of them may yet change something in Redis. */
-  abandon(): { batches: Batch[]; unsettled: boolean } {
-    const unsettled = this.inFlight.some((batch) => batch.changesData);
+  /** Takes every batch out, for the caller to fail. */
+  abandon(): Batch[] {
+    // One that has been sent may yet reach Redis.
+    if (this.inFlight.some((batch) => batch.changesData)) this.session.revokeFence();
     const batches = [...this.redirected.splice(0), ...this.inFlight.splice(0), ...this.waiting.splice(0)];
     for (const batch of batches) this.forget(batch);
     this.overdue = 0;
-    return { batches, unsettled };
+    this.landed$.next();
+    return batches;
+  }
+
+  async landed(): Promise<void> {
+    while (this.isSending) await firstValueFrom(this.landed$);
+  }
+
+  async idle(): Promise<void> {
+    while (this.isSending || this.waiting.length + this.redirected.length > 0) await firstValueFrom(this.landed$);
+  }
+
+  private openBurst(): Burst {
+    if (!this.watchdog.isRunning) {
+      this.watchdog.start().unref();
+      this.bytesRead = this.connection?.bytesRead ?? 0;
+    }
+    return new Burst(this.watchdog.waited);
   }
 
   private sendWaiting(): void {
-    while (this.waiting[0] && this.inFlight.length < this.owner.window(this.waiting[0])) {
+    while (this.waiting[0] && !this.isHeld) {
+      if (this.inFlight.length >= (this.waiting[0].waitsForEarlier(this.session) ? 1 : MOST_IN_FLIGHT)) return;
       const batch = this.waiting.shift() as Batch;
       this.inFlight.push(batch);
-      this.owner.send(batch).then(
+      batch.send(this.connection as Connection, this.session).then(
         () => this.arrive(batch, () => this.onReplies(batch)),
         (error: unknown) => this.arrive(batch, () => this.onError(batch, error)),
       );
@@ -131,6 +151,22 @@ export class Pipeline {
     }
   }
 
+  /** A small call gives up in time whatever is queued before it, and a large transfer that makes progress gets through. */
+  private checkDeadlines(): void {
+    const { watchdog } = this;
+    const batches = [...this.inFlight, ...this.redirected, ...this.waiting];
+    if (!batches[0]) return watchdog.stop();
+    const bytesRead = this.connection?.bytesRead ?? 0;
+    batches[0].burst.moved += bytesRead - this.bytesRead;
+    this.bytesRead = bytesRead;
+    const now = watchdog.waited - TICKS_OF_GRACE * watchdog.tick;
+    const overdue = batches.filter(
+      ({ hasFailed, changesData, burst }) =>
+        !hasFailed && now - burst.began > watchdog.allowanceFor(burst.moved + (changesData ? burst.toSend : 0)),
+    );
+    if (overdue.length > 0) this.expire(overdue);
+  }
+
   /** One that is in flight stays there, since the calls that follow on its connection still run after it. */
   private expire(batches: readonly Batch[]): void {
     const expired = new Set(batches);
@@ -138,7 +174,7 @@ export class Pipeline {
     this.waiting = this.waiting.filter((batch) => !expired.has(batch));
     this.redirected = this.redirected.filter((batch) => !expired.has(batch));
     for (const batch of expired) this.forget(batch);
-    this.owner.met('slow', this.tooSlow.cause);
+    this.met('slow', this.tooSlow.cause);
     for (const batch of batches) batch.fail(this.tooSlow);
     this.goOn();
   }
@@ -154,14 +190,14 @@ export class Pipeline {
     this.forget(batch);
     if (batch.changesData) this.failOvertaken('a later call overtook it');
     const refusal = batch.hasFailed ? undefined : batch.answer();
-    if (refusal !== undefined) this.owner.met(classifyRefusal(refusal), refusal);
+    if (refusal !== undefined) this.met(classifyRefusal(refusal), refusal);
     this.goOn();
   }
 
   private onError(batch: Batch, error: unknown): void {
     const kind = classify(error);
     const cause = describeFailure(error);
-    if (kind === 'away') return this.owner.met(kind, cause);
+    if (kind === 'away') return this.met(kind, cause);
     this.land(batch);
     if (kind === 'redirected' && !batch.hasFailed && ++this.redirections <= MOST_REDIRECTIONS) {
       this.redirected.push(batch);
@@ -171,13 +207,15 @@ export class Pipeline {
       this.forget(batch);
       batch.fail(new Unconfirmed(cause));
     }
-    this.owner.met(kind, cause);
+    this.met(kind, cause);
     this.goOn();
   }
 
   private land(batch: Batch): void {
     this.inFlight.shift();
-    this.deadlines.answered(batch);
+    batch.burst.moved += BYTES_PER_CALL * batch.calls.length;
+    this.latency = this.watchdog.waited - batch.burst.began;
+    this.watchdog.isBusy = true;
     if (batch.hasFailed) this.overdue--;
   }
 
@@ -197,6 +235,6 @@ export class Pipeline {
 
   private goOn(): void {
     if (this.waiting.length > 0 && !this.scheduled) this.flush();
-    if (this.inFlight.length === 0) this.owner.drained();
+    if (this.inFlight.length === 0) this.landed$.next();
   }
 }

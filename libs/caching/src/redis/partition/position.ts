@@ -23,10 +23,9 @@ export function parseEntry([id, fields]: [string, string[]], format: string): St
   return { id, from: fields[3] ?? '', data: known ? fields[5] : undefined };
 }
 
-/** How many scripts its partition had run. `undefined` for an entry of release 0.1.0, which did not count them. */
-export function serialOf({ from }: Position): number | undefined {
-  const colon = from.indexOf(':');
-  return colon < 0 ? undefined : Number(from.slice(colon + 1));
+/** How many scripts its partition had run, or `NaN`. */
+export function serialOf({ from }: Position): number {
+  return from.includes(':') ? Number(from.slice(from.indexOf(':') + 1)) : NaN;
 }
 
 /** By the server's clock. */

@@ -3,7 +3,7 @@ import { Unconfirmed } from '../../reporting/unconfirmed.js';
 
 export const OVERLOADED: Unconfirmed = new Unconfirmed('calls are being made faster than Redis answers them');
 
-/** Its promises, its claim and its closures. */
+/** Its promises and its closures. */
 const BYTES_PER_CALL = 768;
 /** The encoded text, and the request that holds it again. */
 const BYTES_PER_CHARACTER = 2;

@@ -19,7 +19,6 @@ export class ReadRequest {
   private readonly keys: string[];
   private readonly commands: [name: string, args: Argument[]][] = [];
   private readonly shared: Map<string, number> = new Map();
-  private readonly seals: number[] = [];
   private values: (string | null)[] = [];
   private replies: unknown[] = [];
 
@@ -27,11 +26,8 @@ export class ReadRequest {
     this.keys = [session.keys.guard];
   }
 
-  /** A cache's route. The batch counts only if its seals are there. */
   routeOf(cache: string): Route {
-    const route = this.session.routeOf(cache);
-    for (const seal of route.seals) this.seals.push(this.share(seal));
-    return route;
+    return this.session.routeOf(cache);
   }
 
   /** Returns the place of the key's text, for `valueAt`. */
@@ -78,8 +74,7 @@ export class ReadRequest {
       this.values = this.replies.pop() as (string | null)[];
     }
     const guard = this.values[0];
-    const isGuarded = guard?.startsWith(`${fence} `) && Number(guard.slice(fence.length)) >= serial;
-    if (isGuarded && this.seals.every((place) => this.values[place] !== null)) return;
+    if (guard?.startsWith(`${fence} `) && Number(guard.slice(fence.length)) >= serial) return;
     throw new ReplyError('FENCED the partition needs a new handshake');
   }
 }

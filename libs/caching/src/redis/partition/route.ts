@@ -17,13 +17,11 @@ export class Route {
     home: string,
     /** One for each topic that the cache is in use under, this process's own first. */
     readonly streams: readonly Stream[],
-    /** Keys that exist for as long as release 0.1.0 stays away from those topics. */
-    readonly seals: readonly string[],
   ) {
     this.all = root + markName.all(cache);
     this.any = root + markName.any(cache);
     this.marks = root + markName.key(cache, '');
-    // A set has no header to convert, so it stays where release 0.1.0 put it, and both releases can share it.
+    // A set has no header to convert, so it stays where format 1 has it.
     this.entries = kind === 'set' ? `${root}${home}:${cache}:s1:` : `${root}@${cache}:e:`;
   }
 

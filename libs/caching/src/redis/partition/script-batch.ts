@@ -4,13 +4,13 @@ import { classifyRefusal, describeFailure } from '../connection/failures.js';
 import type { Argument } from '../connection/request.js';
 import { batchScript } from '../scripts/script.js';
 import { Batch } from './batch.js';
-import { Change, type ChangeRequest, lifetimeArgument } from './change.js';
+import { type Change, lifetimeArgument } from './change.js';
 import type { PartitionSession } from './partition-session.js';
 import { parsePosition, timeOf } from './position.js';
 import type { Stream } from './stream.js';
 
-/** Its first argument and two marks, and the key, settings and seal of up to two topics. */
-const RUN_WIDTH = 9;
+/** Its first argument and two marks, and the key and settings of up to two topics. */
+const RUN_WIDTH = 7;
 
 /** Changes that go to Redis as one script, in the form that its driver describes. */
 export class ScriptBatch extends Batch<Change> {
@@ -29,20 +29,13 @@ export class ScriptBatch extends Batch<Change> {
     return !session.scripts.has(this.operations);
   }
 
-  /** `companions` run first in the same script. If one fails, no call counts as confirmed. */
-  async send(
-    connection: Connection,
-    session: PartitionSession,
-    companions: readonly ChangeRequest[] = [],
-  ): Promise<void> {
+  async send(connection: Connection, session: PartitionSession): Promise<void> {
     const request = new ScriptRequest(session);
-    const changes =
-      companions.length === 0 ? this.calls : [...companions.map((it) => new Change(it, () => {})), ...this.calls];
-    for (let first = 0; first < changes.length;) first = request.addRun(changes, first);
+    for (let first = 0; first < this.calls.length;) first = request.addRun(this.calls, first);
     for (const change of this.calls) change.sentWith = request.token;
-    const { source, digest } = batchScript(request.operations);
-    const isKnown = session.scripts.has(request.operations);
-    session.scripts.add(request.operations);
+    const { source, digest } = batchScript(this.operations);
+    const isKnown = session.scripts.has(this.operations);
+    session.scripts.add(this.operations);
     const sentAt = performance.now();
     const args = request.toArguments(isKnown ? digest : source);
     this.replies = (await connection.send(isKnown ? 'EVALSHA' : 'EVAL', args, this.size)) as unknown[];
@@ -57,8 +50,6 @@ export class ScriptBatch extends Batch<Change> {
       // A later entry of one millisecond may be that of a stream which is ahead of the clock.
       if (position.id.endsWith('-0')) session.clock.sample(timeOf(position.id), sentAt);
     }
-    const failure = this.replies.splice(0, companions.length).find(isFailure);
-    if (failure) this.replies.fill(failure);
   }
 
   answer(): string | undefined {
@@ -83,9 +74,7 @@ export class ScriptBatch extends Batch<Change> {
 }
 
 class ScriptRequest {
-  operations: number = 0;
   readonly streams: Stream[] = [];
-  private readonly seals: string[] = [];
   private readonly keys: string[] = [];
   private readonly args: Argument[] = [];
   token: string;
@@ -111,25 +100,22 @@ class ScriptRequest {
       // A process knows its own entries by how their token starts.
       if (change.isForeign && this.token.startsWith(this.session.client.nodeId)) this.token = `_${this.token}`;
     }
-    for (const seal of route?.seals ?? []) placeOf(seal, this.seals);
     const targets = (stream ? [stream] : (route?.streams ?? [])).map((target) => placeOf(target, this.streams));
     const sizes = `${next - first} ${keys.length - firstKey} ${args.length - opening - 1}`;
     const scope = `${route?.kind ?? ''} ${targets.join()} ${tags.length} ${lifetimeArgument(longest)}`;
     args[opening] = `${operation.name} ${sizes} ${scope}`;
-    this.operations |= operation.bit;
     return next;
   }
 
   toArguments(script: string): Argument[] {
-    const { session, streams, seals } = this;
+    const { session, streams } = this;
     const { head, guard, scratch } = session.keys;
     const now = String(session.clock.now()).padStart(13, '0');
-    const args: Argument[] = [script, 3 + streams.length + seals.length + this.keys.length, head, guard, scratch];
+    const args: Argument[] = [script, 3 + streams.length + this.keys.length, head, guard, scratch];
     return args.concat(
       streams.map(({ key }) => key),
-      seals,
       this.keys,
-      `${session.fence} ${session.serial} ${this.token} ${now} ${streams.length} ${seals.length}`,
+      `${session.fence} ${session.serial} ${this.token} ${now} ${streams.length}`,
       streams.map((stream) => stream.describeSettings(session.sharded)),
       this.args,
     );

@@ -22,7 +22,7 @@ export function resolveStream(settings: Settings, topic: string): StreamSettings
 /** One stream of a partition, and how far this process knows that it has come. */
 export class Stream {
   readonly key: string;
-  /** Of its entries and rings. Events are stored as release 0.1.0 stored them. */
+  /** Of its entries and rings. Format 2 left events as they were. */
   readonly format: '1' | '2';
   /** The newest entry at the last handshake. */
   atHandshake: Position | undefined;
@@ -50,7 +50,7 @@ export class Stream {
     const name = `${topic}:${hasEvents ? 'stream' : role}`;
     this.key = root + name;
     this.format = hasEvents ? '1' : '2';
-    const limits = [maxLength, hasEvents ? 0 : maxBytes, Number.isSafeInteger(retention) ? retention : 0].join(' ');
+    const limits = [maxLength, maxBytes, Number.isSafeInteger(retention) ? retention : 0].join(' ');
     const describe = (ring: string): string =>
       `last:${name} ${this.format} ${limits} ${notifyEnabled ? ring : ''} ${channel}`;
     this.classicSettings = describe('PUBLISH');

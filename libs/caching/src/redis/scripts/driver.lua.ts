@@ -1,8 +1,8 @@
 /**
  * The frame of a batch's script. A batch is a list of *runs*, and a run is one operation called some number of times.
  *
- * KEYS: head, guard, scratch, the streams, the seals, and then each run's keys.
- * ARGV: `<fence> <serial seen> <token> <server's time> <streams> <seals>`, each stream's settings, and then each run's arguments.
+ * KEYS: head, guard, scratch, the streams, and then each run's keys.
+ * ARGV: `<fence> <serial seen> <token> <server's time> <streams>`, each stream's settings, and then each run's arguments.
  * A run's first argument is `<operation> <calls> <keys> <arguments> <kind> <streams to announce on> <tags> <lifetime>`.
  * The first keys of a cache's run are the cache's marks `all` and `any`, and the marks of the run's tags.
  *
@@ -11,18 +11,16 @@
  */
 export const DRIVER: { readonly opening: string; readonly closing: string } = {
   opening: String.raw`
-local fence, seen, token, now, streams, seals = match(ARGV[1], '^(%S+) (%d+) (%S+) (%d+) (%d+) (%d+)$')
-streams, seals = tonumber(streams), tonumber(seals)
-local firstStream, firstSeal = 4, 4 + streams
+local fence, seen, token, now, streams = match(ARGV[1], '^(%S+) (%d+) (%S+) (%d+) (%d+)$')
+streams = tonumber(streams)
+local firstStream = 4
 
-local guards = call('MGET', guard, unpack(KEYS, firstSeal, firstSeal + seals - 1))
-local presentFence, serial = match(guards[1] or '', '^(%S+) (%d+)$')
+local presentFence, serial = match(typed(try('GET', guard)) or '', '^(%S+) (%d+)$')
 local fields = { 'written', 'loaded' }
 for index = 1, streams do fields[2 + index] = match(ARGV[1 + index], '^%S+') end
 local state = typed(try('HMGET', head, unpack(fields))) or {}
 -- Behind a proxy, Redis can go back in time on a connection that stays open.
 local admitted = presentFence == fence and tonumber(serial) >= tonumber(seen) and state[1] and state[2]
-for index = 1, seals do admitted = admitted and guards[1 + index] end
 if not admitted then return redis.error_reply('FENCED the partition needs a new handshake') end
 local generations = { written = state[1], loaded = state[2] }
 
@@ -36,7 +34,7 @@ if full then
 end
 
 local operations, replies, replied, records = {}, {}, streams, {}
-local keyAt, argumentAt = firstSeal + seals - 1, 1 + streams
+local keyAt, argumentAt = firstStream + streams - 1, 1 + streams
 -- The run at hand: its cache's kind, the streams that it announces on, where its marks are, and its longest lifetime.
 local kind, route, firstMark, lastKey, tags, longest
 

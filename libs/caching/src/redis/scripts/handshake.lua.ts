@@ -4,6 +4,9 @@ import { type Script, script } from './script.js';
 /** A message that only tries the doorbell. */
 export const PROBE: string = 'probe';
 
+/** The head lists this many of the registry's latest additions. A process that has missed more reads it all. */
+const LISTED_ADDITIONS: number = 64;
+
 /** What a process knows of a partition, and needs from it. */
 export interface HandshakeRequest {
   readonly token: string;
@@ -17,6 +20,10 @@ export interface HandshakeRequest {
   readonly formerServer: string;
   readonly isFirst: boolean;
   readonly reconnected: boolean;
+  /** It only invalidates, and serves nothing. */
+  readonly isVisitor: boolean;
+  /** How many additions to the registry it has read. Without this it gets the whole head, and tries the doorbells. */
+  readonly additions: number | undefined;
   /** An empty kind leaves the registry's as it is. */
   readonly uses: readonly { cache: string; topic: string; kind: string }[];
   /** With the positions, as `<id> <from>`, that Redis must still have. */
@@ -46,7 +53,7 @@ export const HANDSHAKE: Script = script(
   LATER,
   String.raw`
 local request, beacon, firstStream = cjson.decode(ARGV[1]), KEYS[4], 5
-local token = request.token
+local token, isVisitor = request.token, request.isVisitor
 
 -- A replica refuses this. A full server takes it, and then lets the rest of the script write.
 call('UNLINK', scratch)
@@ -54,8 +61,11 @@ call('UNLINK', scratch)
 local now = call('XADD', scratch, '*', 'now', '')
 call('UNLINK', scratch)
 
-local state, fields = {}, typed(try('HGETALL', head)) or {}
-for index = 1, #fields, 2 do state[fields[index]] = fields[index + 1] end
+-- Each field of the head is read when it is first wanted, which is before this script changes it.
+local state = setmetatable({}, { __index = function(known, field)
+  known[field] = typed(try('HGET', head, field))
+  return known[field]
+end })
 local function isToken(text) return match(text or '', '^[%w_-]+$') end
 local isNew = not (isToken(state.written) and isToken(state.loaded) and match(state.partitions or '', '^%d+$'))
 if isNew then
@@ -88,7 +98,7 @@ end
 -- How many processes listen, or why a ring would be refused.
 local function probe(settings)
   local ring, channel = match(settings, '^%S+ %d %d+ %d+ %d+ (%a*) (.*)$')
-  local listeners = ring ~= '' and try(ring, channel, '${PROBE}') or 0
+  local listeners = ring ~= '' and not request.additions and try(ring, channel, '${PROBE}') or 0
   return type(listeners) == 'table' and listeners.err or listeners
 end
 
@@ -105,32 +115,36 @@ for index, stream in ipairs(request.streams) do
 end
 rolledBack = rolledBack and not isNew
 
--- A process that only invalidates serves nothing, so it leaves the question to the next one that does.
-local isVisitor = #request.uses + #request.streams == 0
+-- A visitor leaves the question to the next process that serves entries.
 local newGeneration = isNew or rolledBack or not (vouchedFor or isVisitor)
 if newGeneration then call('HSET', head, 'loaded', token .. 'L') end
 if isNew or rolledBack then call('HSET', head, 'written', token) end
-for field in pairs(rolledBack and state or {}) do
+for _, field in ipairs(rolledBack and call('HKEYS', head) or {}) do
   if sub(field, 1, 6) == 'cache:' then call('HSET', head, 'sweep:' .. sub(field, 7), token) end
 end
 
-local newUses = 0
+local formerlyAdded = tonumber(match(state.added or '', '^%d+$') or 0)
+local newUses, added = 0, formerlyAdded
 for _, use in ipairs(request.uses) do
-  newUses = newUses + call('HSET', head, 'use:' .. use.cache .. ':' .. use.topic, match(now, '^%d+'))
+  local name = use.cache .. ':' .. use.topic
+  local created = call('HSET', head, 'use:' .. name, match(now, '^%d+'))
   local kind, home = match(state['cache:' .. use.cache] or '', '^(%a*) (%S+)$')
-  if not home or use.kind ~= '' and use.kind ~= kind then
-    call('HSET', head, 'cache:' .. use.cache, use.kind .. ' ' .. (home or use.topic))
+  local isOtherKind = not home or use.kind ~= '' and use.kind ~= kind
+  if isOtherKind then call('HSET', head, 'cache:' .. use.cache, use.kind .. ' ' .. (home or use.topic)) end
+  if isOtherKind or created == 1 then
+    newUses, added = newUses + created, added + 1
+    call('HSET', head, 'added', added, 'added:' .. added % ${LISTED_ADDITIONS}, name)
   end
 end
 
 -- A new fence sends the other processes here before their next call, and a new beacon does at their next poll.
-local isNews = newGeneration or newUses > 0
+local isNews = newGeneration or added > formerlyAdded
 local isOtherServer = state.server ~= request.server or not serverIsKnown and request.reconnected
 if isNews or isOtherServer and not isVisitor or not fence or request.revoke and fence == request.fence then fence = token end
 serial = serial or '0'
 call('SET', guard, fence .. ' ' .. serial, 'PX', 2 * HOUR)
 if not isVisitor then call('HSET', head, 'server', request.server) end
-local signal = not isNews and isToken(match(newestUpTo(beacon, '+') or '', ' (.*)'))
+local signal = not newGeneration and isToken(match(newestUpTo(beacon, '+') or '', ' (.*)'))
 if not signal then
   signal = token
   call('UNLINK', beacon)
@@ -151,6 +165,23 @@ for index, stream in ipairs(request.streams) do
   end
 end
 if isNew or rolledBack then call('HSET', head, 'reset', reset) end
-return { now, fence .. ' ' .. serial, signal, call('HGETALL', head), newest, rings, rolledBack and 1 or 0, newUses }
+
+local function fieldsSince(additions)
+  local wanted, fields = { 'written', 'loaded' }, {}
+  if additions <= added and added - additions <= ${LISTED_ADDITIONS} then
+    fields = { 'added', tostring(added) }
+    for index = additions + 1, added do
+      local name = call('HGET', head, 'added:' .. index % ${LISTED_ADDITIONS}) or ''
+      table.insert(wanted, 'use:' .. name)
+      table.insert(wanted, 'cache:' .. match(name, '^[^:]*'))
+    end
+  end
+  for index, text in ipairs(call('HMGET', head, unpack(wanted))) do
+    if text then fields[#fields + 1], fields[#fields + 2] = wanted[index], text end
+  end
+  return fields
+end
+local fields = request.additions and fieldsSince(request.additions) or call('HGETALL', head)
+return { now, fence .. ' ' .. serial, signal, fields, newest, rings, rolledBack and 1 or 0, newUses }
 `,
 );

@@ -23,11 +23,8 @@ end
 -- The tokens of the run's cache and tags, which are pinned for this long.
 local function pinAll(lifetime)
   local cache, extended = pin(KEYS[firstMark], lifetime)
-  -- The head and the seals vouch for every entry, so they outlive them all.
-  if extended then
-    keep(head, lifetime + HOUR)
-    for index = 0, seals - 1 do keep(KEYS[firstSeal + index], lifetime + HOUR) end
-  end
+  -- The head vouches for every entry, so it outlives them all.
+  if extended then keep(head, lifetime + HOUR) end
   local tokens = { cache }
   for index = 1, tags do tokens[1 + index] = pin(KEYS[firstMark + 1 + index], lifetime) end
   return tokens

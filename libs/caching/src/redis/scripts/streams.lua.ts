@@ -55,18 +55,14 @@ local function remember(bookmark, ledger, id, lifetime)
 end
 `;
 
-/**
- * Keys: the topic's seal and ledger. Arguments: an encoded event. Replies 1.
- * While release 0.1.0 runs, the seal is its head, and it would take an event that the head does not name for a rollback.
- */
+/** Keys: the topic's ledger. Arguments: an encoded event. Replies 1. */
 export const PUBLISH: Operation = operation('publish', {
   uses: [LEDGER],
   body: String.raw`
   mayGrow()
   for index = 1, calls do
-    local seal, ledger = nextKey(), nextKey()
+    local ledger = nextKey()
     if index == 1 then
-      typed(try('HDEL', seal, 'last'))
       -- Only a topic with groups has a ledger.
       local before, born = unpack(typed(try('HMGET', ledger, 'before', 'born')) or {})
       if before then

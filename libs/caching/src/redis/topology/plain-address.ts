@@ -4,15 +4,15 @@ import type { Access, Dialer } from '../connection/dialer.js';
 import { isRefusal } from '../connection/failures.js';
 import type { Server } from '../connection/server.js';
 import type { KeyLayout, PartitionKeys } from '../key-layout.js';
-import { CLAIM } from '../scripts/claim.lua.js';
+import { RESERVE } from '../scripts/reserve.lua.js';
 import { ClusterTopology } from './cluster-topology.js';
 import { nameOf, type Topology } from './topology.js';
 
 /** The partition count that stands for "one, where a single server has it". */
 export const UNSPREAD: string = '0';
 
-/** Well within the two hours that a claim lasts, since a handshake comes every quarter of one. */
-const CLAIM_INTERVAL = 10 * 60_000;
+/** Well within the two hours that a reservation lasts, since a handshake comes every quarter of one. */
+const RESERVE_INTERVAL = 10 * 60_000;
 
 /**
  * One address, which may turn out to be that of a cluster. The app has one partition all the same, so that its keys
@@ -27,7 +27,7 @@ export class PlainAddress implements Topology {
   private readonly own: PartitionKeys;
   /** Set once the address has sent this process elsewhere. Until then it is used, whatever the cluster announces. */
   private isRedirected: boolean = false;
-  private claimedAt: number = -Infinity;
+  private reservedAt: number = -Infinity;
 
   constructor(
     private readonly access: Access,
@@ -57,20 +57,22 @@ export class PlainAddress implements Topology {
    * Processes with `redis.cluster` keep the app's keys in other slots, and would not hear of this one's changes. So it
    * takes the head of their first partition, where whoever comes second finds another count.
    */
-  async claim(): Promise<string | undefined> {
-    if (!this.isCluster || performance.now() - this.claimedAt < CLAIM_INTERVAL) return undefined;
+  async reserve(): Promise<string | undefined> {
+    if (!this.isCluster || performance.now() - this.reservedAt < RESERVE_INTERVAL) return undefined;
     const { head, slot } = this.layout.spread(1).keysOf(0);
     const ask = async (address: Address): Promise<unknown> => {
       const connection = await this.dialer.dial(address, this.access);
-      return connection.send('EVAL', [CLAIM, 1, head, UNSPREAD]).finally(() => connection.close(new Error('answered')));
+      return connection
+        .send('EVAL', [RESERVE, 1, head, UNSPREAD])
+        .finally(() => connection.close(new Error('answered')));
     };
     const master = await this.cluster.locate(slot).catch(() => this.address);
     const count = await ask(this.address)
       .catch(() => ask(master))
-      // The loss of another shard must not stop a process whose claim still stands.
-      .catch((error: Error) => (this.claimedAt === -Infinity ? Promise.reject(error) : UNSPREAD));
+      // The loss of another shard must not stop a process whose reservation still stands.
+      .catch((error: Error) => (this.reservedAt === -Infinity ? Promise.reject(error) : UNSPREAD));
     if (count !== UNSPREAD) return count as string;
-    this.claimedAt = performance.now();
+    this.reservedAt = performance.now();
     return undefined;
   }
 

@@ -13,7 +13,7 @@ export interface Topology {
   /** Asks anew each time, since it is called only to connect and after trouble. */
   locate(slot: number): Promise<Address>;
   /** Resolves with the partition count of processes that keep the app's keys elsewhere, if there are any. */
-  claim?(): Promise<string | undefined>;
+  reserve?(): Promise<string | undefined>;
   close(): void;
 }
 

@@ -1,120 +1,60 @@
 import { MARKS } from '../../redis/scripts/marks.lua.js';
-import { LATER } from '../../redis/scripts/prelude.lua.js';
 import { type Operation, operation } from '../../redis/scripts/script.js';
 
 /**
- * The head's field `format1:<topic>` is the *cursor*: `<ID of the last entry of 0.1.0> <position replayed up to>`.
- * It is empty for a topic that has only ever been sealed.
+ * A topic's *seal* is a string where format 1 has its head. Release 0.2.0 keeps a *cursor* in our head's field
+ * `format1:<topic>`, and clears the topic's caches if it finds a cursor and no seal. So sealing deletes the cursor.
+ *
+ * KEYS: head, guard, beacon, scratch, and the seals. ARGV: the time if the topics have just been migrated, or else
+ * nothing, and the topics. Replies with those that have to be migrated.
  */
-const SEALS: string = String.raw`
-local function seal(key, field)
-  local left = call('PTTL', head)
-  call('SET', key, '2')
-  keep(key, left < 0 and FOR_EVER or left, 0)
-  call('HSETNX', head, field, '')
+export const SEAL: string = String.raw`
+local call, head, now, unmigrated = redis.call, KEYS[1], ARGV[1], {}
+-- A full server checks only the first write, and takes this one.
+call('UNLINK', KEYS[4])
+for index = 2, #ARGV do
+  local topic, seal = ARGV[index], KEYS[3 + index]
+  local fields = redis.pcall('HKEYS', seal)
+  local isOld = not fields.err and (#fields > 0 or call('HGET', head, 'format1:' .. topic))
+  if isOld and now == '' then
+    unmigrated[#unmigrated + 1] = topic
+  else
+    for _, field in ipairs(fields) do
+      local cache = string.match(field, '^stamp:(.+)')
+      if cache then call('HSETNX', head, 'use:' .. cache .. ':' .. topic, now) end
+      if cache then call('HSETNX', head, 'cache:' .. cache, ' ' .. topic) end
+    end
+    if isOld then call('UNLINK', KEYS[2], KEYS[3]) end
+    call('SET', seal, '2', 'PX', 7200000)
+    call('HDEL', head, 'format1:' .. topic)
+  end
 end
+return unmigrated
 `;
 
 /**
- * Keys: a topic's seal, and the beacon. Arguments: the topic. Seals a topic that has never been used, and registers the
- * caches that 0.1.0 has entries of. Replies 0 if it is sealed, and else with the partition count of 0.1.0 and whether
- * any cache was new. The count is empty if 0.1.0 has no head.
+ * Unless the cursor shows that format 2 has had every invalidation of format 1, this clears the run's cache in format 2.
+ * A run with no cache moves the cursor to the end instead. Keys: the old head and stream. Arguments: the cursor's field.
  */
-export const INSPECT_SEAL: Operation = operation('inspectSeal', {
-  uses: [SEALS],
-  body: String.raw`
-  for _ = 1, calls do
-    local key, beacon, topic = nextKey(), nextKey(), nextArgument()
-    local fields, registered = typed(try('HKEYS', key)), 0
-    for _, field in ipairs(fields or {}) do
-      local cache = match(field, '^stamp:(.+)')
-      if cache then
-        registered = registered + call('HSETNX', head, 'use:' .. cache .. ':' .. topic, now)
-        call('HSETNX', head, 'cache:' .. cache, ' ' .. topic)
-      end
-    end
-    if registered > 0 then call('UNLINK', beacon, guard) end
-    local isUnused = fields and #fields == 0 and not call('HGET', head, 'format1:' .. topic)
-    if isUnused then seal(key, 'format1:' .. topic) end
-    reply(fields and not isUnused and { call('HGET', key, 'partitions') or '', registered } or 0)
-  end
-  `,
-});
-
-/**
- * Keys: a topic's seal, the beacon, and the topic's stream of events. Arguments: the cursor's field, and the last entry
- * of 0.1.0. Unless 0.1.0 has written since, it replaces that release's head, which voids its entries, and adds a record
- * that it cannot read, which voids its copies. Replies 1 if it did.
- */
-export const SEAL: Operation = operation('seal', {
-  uses: [SEALS],
-  body: String.raw`
-  for _ = 1, calls do
-    local key, beacon, events, field, expected = nextKey(), nextKey(), nextKey(), nextArgument(), nextArgument()
-    local heard, replayed = match(call('HGET', head, field) or '', '^(%S+) (%S+)')
-    local isQuiet = heard == expected
-    for _, entry in ipairs(isQuiet and typed(try('XREVRANGE', events, '+', '(' .. replayed)) or {}) do
-      isQuiet = isQuiet and string.find(entry[2][4] or '', ':', 1, true)
-    end
-    if isQuiet then
-      seal(key, field)
-      announce('v')
-      call('UNLINK', beacon, guard)
-    end
-    reply(isQuiet and 1 or 0)
-  end
-  `,
-});
-
-/**
- * Applies an invalidation of 0.1.0, unless another process has.
- * Keys: a mark, and an entry or the scratch key. Arguments: the cursor's field and text. Replies 1.
- */
-export const REPLAY: Operation = operation('replay', {
+export const CATCH_UP: Operation = operation('catchUp', {
   uses: [MARKS],
   body: String.raw`
-  for _ = 1, calls do
-    local mark, entry, field, cursor = nextKey(), nextKey(), nextArgument(), nextArgument()
-    if (call('HGET', head, field) or '') == cursor then
-      invalidate({ mark })
-      call('UNLINK', entry)
-    end
-    reply(1)
+  local oldHead, stream, field = nextKey(), nextKey(), nextArgument()
+  local old = typed(try('HMGET', oldHead, 'partitions', 'last'))
+  local cursor = match(call('HGET', head, field) or '', ' (%d+%-%d+) ')
+  local isBehind = old and (old[2] or not (old[1] and cursor))
+  -- Only the entries of format 1 have no serial.
+  for _, entry in ipairs(old and not isBehind and typed(try('XREVRANGE', stream, '+', '(' .. cursor)) or {}) do
+    isBehind = isBehind or not match(entry[2][4] or '', ':')
   end
-  `,
-});
-
-/**
- * Keys: the head of 0.1.0. Arguments: the cursor's field, its text and its next text. Replies 1.
- * That head loses its field `last` once that has been replayed, which shows later that 0.1.0 has not written since.
- */
-export const ADVANCE: Operation = operation('advance', {
-  uses: [LATER],
-  body: String.raw`
-  for _ = 1, calls do
-    local oldHead, field, cursor, moved = nextKey(), nextArgument(), nextArgument(), nextArgument()
-    if (call('HGET', head, field) or '') == cursor then
-      call('HSET', head, field, moved)
-      if not later(typed(try('HGET', oldHead, 'last')), match(moved, ' (.*)')) then typed(try('HDEL', oldHead, 'last')) end
-    end
-    reply(1)
+  if isBehind and kind ~= '' then
+    invalidate({ KEYS[firstMark] })
+  elseif isBehind then
+    local newest = (typed(try('XREVRANGE', stream, '+', '-', 'COUNT', 1)) or {})[1] or { '0-0', {} }
+    call('HSET', head, field, newest[1] .. ' ' .. newest[1] .. ' ' .. (newest[2][4] or ''))
+    call('HDEL', oldHead, 'last')
   end
-  `,
-});
-
-/**
- * Applies an invalidation to the entries of 0.1.0, and tells its processes.
- * Keys: its head, and two keys to delete. Arguments: a field to delete from its head, and the records. Replies 1.
- */
-export const MIRROR: Operation = operation('mirror', {
-  body: String.raw`
-  for _ = 1, calls do
-    -- Its processes would take an entry that their head does not name for a rollback.
-    typed(try('HDEL', nextKey(), nextArgument(), 'last'))
-    call('UNLINK', nextKey(), nextKey())
-    announce(nextArgument())
-    reply(1)
-  end
+  reply(1)
   `,
 });
 
@@ -128,7 +68,7 @@ export const ADOPT: Operation = operation('adopt', {
   uses: [MARKS],
   body: String.raw`
   for _ = 1, calls do
-    local entry, mark, old, oldHead = nextKey(), nextKey(), nextKey(), nextKey()
+    local entry, _, old, oldHead = nextKey(), nextKey(), nextKey(), nextKey()
     local cache, id, declared = nextArgument(), nextArgument(), nextArgument()
     local value = typed(try('GET', old))
     local text = value or typed(try('HGET', old, US)) or ''
@@ -148,7 +88,6 @@ export const ADOPT: Operation = operation('adopt', {
       else
         call('HSET', entry, US, header, unpack(({ w = { '\29', '' }, n = { '\28', '' } })[payload] or {}))
       end
-      announce('n' .. sub(mark, nameStart))
     end
     reply(isDeclared and 1 or heldTags)
   end

@@ -67,8 +67,8 @@ class EntryRead implements Read {
     private readonly settle: (found: Found) => void,
   ) {
     this.size = id.length;
-    // With the seal and marks of its cache, in case it is the first of that cache.
-    this.width = 3 + LIKELY_TAGS + tags.length;
+    // With the marks of its cache, in case it is the first of that cache.
+    this.width = 2 + LIKELY_TAGS + tags.length;
   }
 
   ask(request: ReadRequest): void {

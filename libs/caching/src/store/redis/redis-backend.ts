@@ -10,7 +10,7 @@ import type { RedisClient } from '../../redis/redis-client.js';
 import type { Metronome } from '../../time/metronome.js';
 import type { CacheListener, EntryStore, OtherCaches } from '../entry-store.js';
 import type { Intent } from '../intents.js';
-import { FormatOneMigration } from '../migration/format-one-migration.js';
+import { migrateFormatOne } from '../migration/format-one.js';
 import { Backlog } from './backlog.js';
 import { IntentWatch, RedisIntent } from './redis-intents.js';
 import { RedisStore } from './redis-store.js';
@@ -84,7 +84,7 @@ export class RedisBackend implements OtherCaches {
   partition(index: number): Partition {
     const known = this.opened.get(index);
     if (known) return known;
-    const partition = new Partition(this.client, index, (owner) => new FormatOneMigration(owner, this.metronome));
+    const partition = new Partition(this.client, index, migrateFormatOne);
     this.opened.set(index, partition);
     this.upkeep.add(() => partition.close());
     this.upkeep.add(partition.isUp$.pipe(filter(Boolean)).subscribe(() => this.backlog.deliver(partition)));
@@ -151,8 +151,7 @@ export class RedisBackend implements OtherCaches {
   }
 
   private followIn(partition: Partition, cache: string, kind: string, topic: TopicFeeds): Feed {
-    partition.session.use(cache, escapeName(topic.name), kind);
-    partition.shakeHands();
+    partition.use(cache, escapeName(topic.name), kind);
     return topic.feed(partition, 'invalidations');
   }
 }

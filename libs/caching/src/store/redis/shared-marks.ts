@@ -49,7 +49,6 @@ export class SharedMarks {
       !marks.some((mark) => this.backlog.covers(partition, cache, nameOfMark(mark)));
     return new Promise((resolve) =>
       partition.read({
-        cache,
         id: undefined,
         weight: 1,
         size: keys.reduce((sum, key) => sum + key.length, 0),

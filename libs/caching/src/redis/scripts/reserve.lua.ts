@@ -2,7 +2,7 @@
  * Gives a head its partition count, unless it has one, and keeps it for two hours if that is the count given.
  * KEYS: the head. ARGV: the count. Replies with the head's count.
  */
-export const CLAIM: string = String.raw`
+export const RESERVE: string = String.raw`
 local count = redis.call('HGET', KEYS[1], 'partitions')
 if count and count ~= ARGV[1] then return count end
 -- A full server checks only a script's first write, and takes this one.
