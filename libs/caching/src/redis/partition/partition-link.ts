@@ -1,4 +1,4 @@
-import { ReplaySubject, Subject } from 'rxjs';
+import { ReplaySubject, Subject, type Subscription } from 'rxjs';
 import type { Connection } from '../connection/connection.js';
 import { classify, describeFailure, type FailureKind } from '../connection/failures.js';
 import { retryUntilDone } from '../connection/retries.js';
@@ -14,6 +14,9 @@ interface LinkOwner {
   progressed(): void;
   failed(kind: FailureKind, cause: string): void;
   connected(connection: Connection): void;
+  masterMoved(): void;
+  /** A partition of the app has found another partition count in Redis. */
+  disagreed(cause: string): void;
 }
 
 /** Finds a partition's master and shakes hands with it, again and again until that works. */
@@ -23,13 +26,17 @@ export class PartitionLink {
   server: Server | undefined;
 
   private readonly shutdown: AbortController = new AbortController();
+  private readonly subscriptions: Subscription;
   private masterHasMoved: boolean = false;
 
   constructor(
     private readonly session: PartitionSession,
     private readonly migrate: Migration,
     private readonly owner: LinkOwner,
-  ) {}
+  ) {
+    this.subscriptions = session.client.topology.changed$.subscribe(() => void this.followMaster());
+    this.subscriptions.add(session.client.disagreed$.subscribe((cause) => owner.disagreed(cause)));
+  }
 
   get isClosed(): boolean {
     return this.shutdown.signal.aborted;
@@ -41,15 +48,17 @@ export class PartitionLink {
       .catch(() => undefined);
   }
 
-  /** If it has, an attempt that is under way is followed by another. */
-  async checkWhetherMasterMoved(): Promise<boolean> {
-    const master = await this.session.client.locate(this.session.keys.slot).catch(() => this.server);
-    return master !== this.server && (this.masterHasMoved = true);
-  }
-
   close(): void {
     this.shutdown.abort();
+    this.subscriptions.unsubscribe();
     this.handshakes$.complete();
+  }
+
+  private async followMaster(): Promise<void> {
+    const master = await this.session.client.locate(this.session.keys.slot).catch(() => this.server);
+    if (master === this.server) return;
+    this.masterHasMoved = true;
+    this.owner.masterMoved();
   }
 
   private async attempt(): Promise<void> {

@@ -57,7 +57,6 @@ export class Partition {
   private readonly watchdog: Watchdog;
   private readonly state$: BehaviorSubject<State> = new BehaviorSubject<State>('handshake');
   private readonly attemptEnded$: Subject<void> = new Subject<void>();
-  private readonly subscriptions: Subscription;
   private state: State = 'handshake';
   private connection: Connection | undefined;
   private connectionLoss: Subscription = Subscription.EMPTY;
@@ -81,6 +80,8 @@ export class Partition {
       progressed: () => (this.watchdog.waited = 0),
       failed: (kind, cause) => this.onFailedAttempt(kind, cause),
       connected: (connection) => this.goUp(connection),
+      masterMoved: () => this.shakeHands(),
+      disagreed: (cause) => this.suspend(cause),
     });
     this.server$ = this.link.server$;
     this.handshakes$ = this.link.handshakes$;
@@ -89,9 +90,7 @@ export class Partition {
       map((state) => state === 'up'),
       distinctUntilChanged(),
     );
-    this.subscriptions = client.topology.changed$.subscribe(() => void this.followMaster());
-    this.subscriptions.add(client.disagreed$.subscribe((cause) => this.suspend(cause)));
-    this.subscriptions.add(this.server$.subscribe(() => this.releaseConnection()));
+    this.server$.subscribe(() => this.releaseConnection());
     this.shakeHands();
   }
 
@@ -193,7 +192,6 @@ export class Partition {
 
   close(): void {
     this.link.close();
-    this.subscriptions.unsubscribe();
     this.onFailedAttempt('away', CLOSED);
   }
 
@@ -241,10 +239,6 @@ export class Partition {
     if (this.state !== 'up') return;
     this.goDown(cause);
     this.shakeHands();
-  }
-
-  private async followMaster(): Promise<void> {
-    if (await this.link.checkWhetherMasterMoved()) this.shakeHands();
   }
 
   private onConnectionLost(cause: Error): void {
