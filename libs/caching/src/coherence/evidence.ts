@@ -95,6 +95,15 @@ export class Evidence {
     if (this.haveTagsChangedSince(this.tick)) this.hasGroupChanged = this.hasLateNews = true;
   }
 
+  /** For a loader that has ended. If it used something older than the load, the entry's own marks count from then too. */
+  conclude(tags: readonly string[]): void {
+    const { log, sources } = this;
+    const since = sources?.readSince;
+    this.setTags(tags);
+    if (since !== undefined && this.marks.ofEntry(this.key, tags).some((mark) => log.changedSince(mark, since)))
+      sources?.spoil(since);
+  }
+
   /** Brings it up to date with the log, and says whether its sources stand. */
   check(): boolean {
     if (!this.log.isQuietSince(this.checkedAt)) this.checkOwnMarks();
@@ -125,6 +134,10 @@ export class Sources {
   /** A mark had changed before it was added. Only callers that had asked by this tick may have the result. */
   goodUntil: number = Infinity;
 
+  /** Set when the loader has used something that was read outside it, at this tick or later. */
+  readSince: number | undefined = undefined;
+
+  private readonly openedAt: number;
   /** With the tick at which each was added. */
   private ticks: Map<Mark, number> | undefined;
   private list: readonly Mark[] | undefined;
@@ -145,7 +158,7 @@ export class Sources {
     private readonly isShared: boolean,
     results: number,
   ) {
-    this.checkedAt = log.now;
+    this.openedAt = this.checkedAt = log.now;
     this.keysLeft = Math.min(MOST_KEYS, MOST_KEYS_IN_BATCH / results);
   }
 
@@ -179,14 +192,17 @@ export class Sources {
 
   /** Takes over the evidence of an answer to the loader. Of one that is not `tracked`, only its privacy counts. */
   merge({ marks, key, tags, tick, epoch, began, sources }: Evidence, tracked: boolean): void {
-    for (const secret of sources?.secrets ?? []) this.keepPrivate(secret);
+    if (sources) this.inherit(sources, tracked && !(this.isShared && marks.arePrivate && !sources.hasSharedMarks));
     if (!tracked) return;
     this.add(marks.ofTags(key, tags), tick, marks.arePrivate ? Infinity : began);
     if (epoch.ended) this.spoil(tick);
-    if (!sources || (this.isShared && !sources.hasSharedMarks && marks.arePrivate)) return;
-    if (!sources.areUnchanged) this.spoil(Math.min(sources.goodUntil, sources.checkedAt));
-    // The keys of a batch all have the same.
-    if (sources.marks !== this.lastMerged) this.add((this.lastMerged = sources.marks), this.log.now, sources.asOf);
+    if (sources?.readSince !== undefined) this.backdate(sources.readSince);
+  }
+
+  /** Takes over reads that were made elsewhere, and maybe before this loader started. */
+  adopt(recorded: Sources, tracked: boolean): void {
+    this.inherit(recorded, tracked);
+    if (tracked) this.backdate(recorded.epoch.ended ? -1 : Math.min(recorded.openedAt, recorded.readSince ?? Infinity));
   }
 
   keepPrivate(secret: Secret): void {
@@ -201,6 +217,18 @@ export class Sources {
   /** A loader's own change does not count against it. Call this right after one, if they stood right before. */
   excuseChange(): void {
     this.checkedAt = this.log.now;
+  }
+
+  private inherit(other: Sources, tracked: boolean): void {
+    for (const secret of other.secrets ?? []) this.keepPrivate(secret);
+    if (!tracked) return;
+    if (!other.areUnchanged) this.spoil(Math.min(other.goodUntil, other.checkedAt));
+    // The keys of a batch all have the same.
+    if (other.marks !== this.lastMerged) this.add((this.lastMerged = other.marks), this.log.now, other.asOf);
+  }
+
+  private backdate(tick: number): void {
+    this.readSince = Math.min(this.readSince ?? Infinity, tick);
   }
 
   private get areUnchanged(): boolean {

@@ -26,6 +26,8 @@ export class LoaderRun {
   isComplete: boolean = false;
   /** The flights that it is waiting for, and whether it tracks each. */
   awaited: Map<Flight, boolean> | undefined = undefined;
+  /** For a recording, the loaders that are waiting for it. */
+  users: Set<LoaderRun> | undefined = undefined;
 
   constructor(
     readonly cache: string,
@@ -103,7 +105,8 @@ export class Flight<Result = unknown> {
 
   /** Whether it waits for this loader, directly or through others. */
   waitsFor(run: LoaderRun): boolean {
-    return !run.isComplete && (this.run === run || this.partsFor('turn').some((part) => part.run === run));
+    const isBehind = (part: Flight): boolean => part.run === run || !!(part.run && run.users?.has(part.run));
+    return !run.isComplete && (isBehind(this) || this.partsFor('turn').some(isBehind));
   }
 
   /** The flights that it needs at any depth: for its value, or to get its turn at all. */

@@ -183,7 +183,7 @@ export class LoadPath {
     try {
       const value = await loading.load(flight);
       const now = this.time.now();
-      evidence.setTags(withResultTags(evidence.tags, loading.options, value));
+      evidence.conclude(withResultTags(evidence.tags, loading.options, value));
       const timing = this.lifetimes.ofLoad(loading.options, value, now, replacement?.previous);
       if (!timing) return (outcome = value === null || value === undefined ? value : new Unstorable(value));
       const content = evidence.isPrivate ? undefined : this.admission.encode(value);
@@ -218,7 +218,8 @@ export class LoadPath {
       if (this.admission.offer(evidence, copy)) this.flights.supersedeOthers(flight);
       return;
     }
-    const vouches = lease.vouchesFor(entry);
+    // A lease says nothing of the time before it.
+    const vouches = lease.vouchesFor(entry) && evidence.sources?.readSince === undefined;
     const marks = vouches ? undefined : [...store.marks.ofGroups(id, entry.tags), ...entry.sources];
     const tokens = marks && (await this.pins.pin(store, id, marks, entry.lifetime));
     // A lease may be intact although this process has lost its stream.
@@ -247,7 +248,7 @@ export class LoadPath {
     flight.isReentry = isReentry;
     try {
       const value = await loading.load(flight);
-      flight.evidence.setTags(withResultTags(options.tags, options, value));
+      flight.evidence.conclude(withResultTags(options.tags, options, value));
       return new Unstorable(value);
     } finally {
       flight.land(caller, undefined);

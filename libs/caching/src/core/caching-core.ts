@@ -5,6 +5,7 @@ import { AppTags } from '../coherence/app-tags.js';
 import { CallContext } from '../coherence/call-context.js';
 import { Changes } from '../coherence/changes.js';
 import { SourceListener } from '../coherence/invalidator.js';
+import { LoaderWatch } from '../coherence/loader-watch.js';
 import { Pins } from '../coherence/pins.js';
 import { TransactionManager } from '../coherence/transaction-manager.js';
 import { followClient } from '../databases/follow-client.js';
@@ -42,6 +43,7 @@ export class CachingCore {
   readonly events$: Observable<CacheEvent>;
   readonly context: CallContext = new CallContext();
   readonly transactions: TransactionManager;
+  readonly loaders: LoaderWatch;
 
   private readonly changes: Changes = new Changes(this.context);
   private readonly reporter: Reporter;
@@ -69,6 +71,7 @@ export class CachingCore {
     this.redis = settings.redis && this.connect(settings.redis);
     const { redis, changes, reporter, time } = this;
     this.transactions = new TransactionManager(changes, () => redis?.openIntent());
+    this.loaders = new LoaderWatch(changes, logger);
     const everyCache = new CacheMarks(EVERY_CACHE, [...Array(redis?.client.layout.partitions ?? 1).keys()]);
     const [appTags, budget] = [new AppTags(changes, everyCache, redis), new LocalBudget(settings.localMaxBytes)];
     this.parts = { redis, changes, appTags, pins: new Pins(changes), budget, reporter, time };
@@ -115,7 +118,7 @@ export class CachingCore {
   }
 
   followTransactions(client: unknown): () => void {
-    const unfollow = followClient(client, this.transactions);
+    const unfollow = followClient(client, this.transactions, this.loaders);
     if (this.closing) unfollow();
     else this.unfollows.add(unfollow);
     return () => {

@@ -1,3 +1,4 @@
+import type { LoaderWatch } from '../coherence/loader-watch.js';
 import type { TransactionManager } from '../coherence/transaction-manager.js';
 import { CacheConfigurationError } from '../errors.js';
 import { drizzle } from './drizzle.js';
@@ -14,13 +15,13 @@ const LIBRARIES: readonly Library[] = [typeOrm, prisma, knex, drizzle, sequelize
 const followed: WeakMap<TransactionManager, WeakMap<object, Undo>> = new WeakMap();
 
 /** Reports the transactions of `client` to `manager`, until undone. A second call for the two gives the same undo. */
-export function followClient(client: unknown, manager: TransactionManager): Undo {
+export function followClient(client: unknown, manager: TransactionManager, loaders: LoaderWatch): Undo {
   const [library, source] = recognise(client);
   const undos = followed.get(manager) ?? new WeakMap<object, Undo>();
   const known = undos.get(source);
   if (known) return known;
 
-  const follower = new Follower(manager, library);
+  const follower = new Follower(manager, loaders, library);
   library.follow(source, follower);
   const undo = (): void => {
     if (undos.get(source) === undo) undos.delete(source);

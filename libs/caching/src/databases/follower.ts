@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import type { LoaderWatch } from '../coherence/loader-watch.js';
 import type { TransactionManager } from '../coherence/transaction-manager.js';
 import { FollowedTransaction } from './followed-transaction.js';
 import { intercept, type Interceptor, type Undo, type WithMethod } from './interception.js';
@@ -19,6 +20,7 @@ export class Follower {
 
   constructor(
     private readonly manager: TransactionManager,
+    readonly loaders: LoaderWatch,
     library: Library,
   ) {
     if (!library.hasOnlyCallbacks) this.undos.push(manager.keepCallersApart());
