@@ -9,11 +9,11 @@ beforeAll(async () => void (redis = await startRedis()));
 afterAll(closeAll);
 
 describe.each(['memory', 'redis', 'multilayer'])('DataLoader, on %s', (provider) => {
-  let prices, pages, cached, factory;
+  let prices, pages, cached, factory, logs;
   beforeEach(async () => {
     openScope();
     await redis.client.flushall();
-    ({ prices, pages, cached, factory } = await startShop(redis, provider));
+    ({ prices, pages, cached, factory, logs } = await startShop(redis, provider));
   });
   afterEach(closeScope);
 
@@ -107,6 +107,49 @@ describe.each(['memory', 'redis', 'multilayer'])('DataLoader, on %s', (provider)
     expect(await cached('a', 'b')).toEqual([]);
   });
 
+  it('stores nothing that a batch has read in the transaction of another caller', async () => {
+    const outsiderIsDone = gate();
+    const inTransaction = (work) => factory.transaction(() => work().then(outsiderIsDone.wait));
+    await buildTogether(
+      async (keys) => keys.map(() => 'uncommitted'),
+      (key, load) => load().finally(() => key === 'b' && outsiderIsDone.open()),
+      inTransaction,
+    );
+    expect(await cached('a', 'b')).toEqual([]);
+  });
+
+  describe('that remembers a row', () => {
+    let rows, row;
+    const find = (loader = rows) => prices.getOrAdd('a', () => loader.load('a'), { tags: () => ['tag'] });
+    const newLoader = () => new DataLoader(async () => [row]);
+    beforeEach(async () => {
+      [row, rows] = ['old', newLoader()];
+      await rows.load('a');
+      row = 'new';
+    });
+
+    it.each([
+      ['its key', () => prices.remove('a')],
+      ['its tag', () => prices.invalidateTag('tag')],
+      ['its cache', () => prices.clear()],
+    ])('has it neither stored nor shared once %s has been invalidated', async (_, invalidate) => {
+      await invalidate();
+      const page = pages.getOrAdd('a', () => find());
+      expect([await page, await prices.get('a'), await cached('a')]).toEqual(['old', undefined, []]);
+      expect(await Promise.all([find(), find(newLoader())])).toEqual(['old', 'new']);
+      expect(logs.filter(({ message }) => /"prices".*DataLoader/.test(message))).toHaveLength(1);
+    });
+
+    it('has it stored while nothing has invalidated it', async () => {
+      await find();
+      expect(await prices.get('a')).toBe('old');
+    });
+
+    it('does not have it stored if it was primed, since nothing says how old it is', async () => {
+      expect([await find(newLoader().prime('a', 'old')), await prices.get('a')]).toEqual(['old', undefined]);
+    });
+  });
+
   describe('with a shared batch function that reads the cache', () => {
     const readPrices = (keys) => prices.getMany(keys);
     beforeEach(() =>
@@ -116,11 +159,40 @@ describe.each(['memory', 'redis', 'multilayer'])('DataLoader, on %s', (provider)
       ]),
     );
 
-    // A limit, and no promise: nothing tells the cache who else waits for a batch.
-    it('records its reads for the first caller alone', async () => {
+    it.each(['a', 'b'])('records its read of %s for every caller', async (source) => {
       await buildTogether(readPrices, (_, load) => load());
+      expect(await cached('a', 'b')).toEqual(['a', 'b']);
+      await prices.remove(source);
+      expect(await cached('a', 'b')).toEqual([]);
+    });
+
+    it('records them through a second DataLoader', async () => {
+      const inner = new DataLoader(readPrices);
+      await buildTogether(
+        (keys) => inner.loadMany(keys),
+        (_, load) => load(),
+      );
       await prices.remove('b');
-      expect(await cached('a', 'b')).toEqual(['b']);
+      expect(await cached('a', 'b')).toEqual([]);
+    });
+
+    it('gives an answer from its memory the sources that it was made with', async () => {
+      const rows = new DataLoader(readPrices);
+      await rows.load('a');
+      await prices.remove('unrelated');
+      await pages.getOrAdd('a', () => rows.load('a'));
+      expect(await cached('a')).toEqual(['a']);
+      await prices.remove('a');
+      expect([await pages.getOrAdd('a', () => rows.load('a')), await cached('a')]).toEqual([1, []]);
+    });
+
+    it('lets it ask for the very keys that wait for it', async () => {
+      const built = buildTogether(
+        (keys) => Promise.all(keys.map((key) => pages.getOrAdd(key, () => key))),
+        (_, load) => load(),
+      );
+      expect(await built).toEqual(['a', 'b']);
+      expect(pages.stats().loads).toBe(4);
     });
 
     it('drops a page whose loader also reads the key itself, first', async () => {

@@ -1,4 +1,5 @@
 import { type Mark, typeOfMark, widen } from '../local/marks.js';
+import type { TimeProvider } from '../time/time-provider.js';
 
 /** A window keeps between one and two times this many characters of marks, each counted with its overhead. */
 const MOST_CHARACTERS = 2 ** 21;
@@ -15,6 +16,8 @@ class History {
     public changedHere: number,
     /** Its entry was loaded again or given a new lifetime, which is no change. */
     public renewed: number,
+    /** Of the last change, if the log keeps times. */
+    public time: number,
   ) {}
 }
 
@@ -25,8 +28,9 @@ class Window {
   private recent: Map<Mark, History> = new Map();
   private older: Map<Mark, History> = new Map();
   /** Stands for every other mark, and is no earlier than anything that has happened to one. */
-  private forgotten: History = new History(0, 0, 0);
-  private recentSince: number = 0;
+  private forgotten: History = new History(0, 0, 0, 0);
+  /** What `forgotten` becomes when the older ones go. */
+  private beforeRecent: History = this.forgotten;
 
   read(mark: Mark): History {
     return this.recent.get(mark) ?? this.older.get(mark) ?? this.forgotten;
@@ -35,15 +39,15 @@ class Window {
   write(mark: Mark): History {
     let history = this.recent.get(mark);
     if (history) return history;
-    const { changed, changedHere, renewed } = this.older.get(mark) ?? this.forgotten;
-    this.recent.set(mark, (history = new History(changed, changedHere, renewed)));
+    const { changed, changedHere, renewed, time } = this.older.get(mark) ?? this.forgotten;
+    this.recent.set(mark, (history = new History(changed, changedHere, renewed, time)));
     this.characters += mark.length + OVERHEAD;
     return history;
   }
 
-  rotate(now: number): void {
+  rotate(now: number, time: number): void {
     [this.older, this.recent, this.characters] = [this.recent, new Map(), 0];
-    [this.forgotten, this.recentSince] = [new History(this.recentSince, this.recentSince, this.recentSince), now];
+    [this.forgotten, this.beforeRecent] = [this.beforeRecent, new History(now, now, now, time)];
   }
 }
 
@@ -57,6 +61,7 @@ export class ChangeLog {
   private readonly unsettled: Mark[] = [];
   private readers: number = 0;
   private skipped: number = 0;
+  private clock: Pick<TimeProvider, 'now'> | undefined;
 
   /** `beforeForgetting` lets slow loads check their evidence while the log can still tell. */
   constructor(private readonly beforeForgetting: () => void) {}
@@ -73,7 +78,14 @@ export class ChangeLog {
 
   close(): void {
     if (--this.readers > 0 || this.keys.characters + this.groups.characters < FEW_CHARACTERS) return;
-    for (const window of [this.keys, this.keys, this.groups, this.groups]) window.rotate(this.now);
+    for (const window of [this.keys, this.keys, this.groups, this.groups])
+      window.rotate(this.now, this.clock?.now() ?? 0);
+  }
+
+  /** From now on it stays open, and also notes when each change came. */
+  keepTimes(clock: Pick<TimeProvider, 'now'>): void {
+    if (!this.clock) this.open();
+    this.clock = clock;
   }
 
   /** Comes before each change. While the log is closed, this is all that it needs. */
@@ -90,7 +102,9 @@ export class ChangeLog {
 
   change(mark: Mark, isMadeHere: boolean): void {
     const history = this.windowOf(mark).write(mark);
-    history.changed = this.groups.write(widen(mark)).changed = ++this.now;
+    const wider = this.groups.write(widen(mark));
+    history.changed = wider.changed = ++this.now;
+    if (this.clock) history.time = wider.time = this.clock.now();
     if (isMadeHere) history.changedHere = this.now;
   }
 
@@ -119,6 +133,10 @@ export class ChangeLog {
     return this.windowOf(mark).read(mark).changedHere > tick;
   }
 
+  timeOfChange(mark: Mark): number {
+    return this.windowOf(mark).read(mark).time;
+  }
+
   renewedSince(mark: Mark, tick: number): boolean {
     return this.keys.read(mark).renewed > tick;
   }
@@ -126,7 +144,7 @@ export class ChangeLog {
   private rotateIfFull(window: Window): void {
     if (window.characters <= MOST_CHARACTERS) return;
     this.beforeForgetting();
-    window.rotate(this.now);
+    window.rotate(this.now, this.clock?.now() ?? 0);
   }
 
   private windowOf(mark: Mark): Window {

@@ -18,7 +18,7 @@
  */
 import { type Entry, NO_SOURCES } from '../local/entry.js';
 import type { Epoch } from '../local/epoch.js';
-import { type CacheMarks, isPrivate, type Mark, typeOfMark, widen } from '../local/marks.js';
+import { type CacheMarks, deadlineOf, isPrivate, type Mark, typeOfMark, widen } from '../local/marks.js';
 import type { ChangeLog } from './change-log.js';
 
 /** Past this many keys, or three times as many marks, a value depends on the caches of its sources as a whole. */
@@ -26,11 +26,21 @@ const MOST_KEYS = 1000;
 /** Each key of a batch depends on all that its loader read, so a large batch reaches that point sooner. */
 const MOST_KEYS_IN_BATCH = 100_000;
 
-/** A transaction that something was read in. */
+/** Why a result is private: mostly a transaction that something was read in. */
 export interface Secret {
+  /** For the log, unless that has said it already. */
+  readonly reason: string | undefined;
   /** Whether the loader with these sources began it, and so answers for what it returns. */
   isOwnedBy(sources: Sources): boolean;
 }
+
+export function unshareable(reason: string | undefined): Secret {
+  return { reason, isOwnedBy: () => false };
+}
+
+const OUTDATED: Secret = unshareable(
+  'It was built on something from before a change, as when DataLoader remembers a row.',
+);
 
 /** What one result for one key rests on. The log must stay open for as long as it is checked. */
 export class Evidence {
@@ -100,8 +110,10 @@ export class Evidence {
     const { log, sources } = this;
     const since = sources?.readSince;
     this.setTags(tags);
-    if (since !== undefined && this.marks.ofEntry(this.key, tags).some((mark) => log.changedSince(mark, since)))
-      sources?.spoil(since);
+    if (!sources || since === undefined || since >= this.tick) return;
+    const hasChanged = this.marks.ofEntry(this.key, tags).some((mark) => log.changedSince(mark, since));
+    // It may be older than the calls of all who have joined.
+    if (hasChanged || sources.goodUntil < this.tick) sources.keepPrivate(OUTDATED);
   }
 
   /** Brings it up to date with the log, and says whether its sources stand. */
@@ -137,6 +149,9 @@ export class Sources {
   /** Set when the loader has used something that was read outside it, at this tick or later. */
   readSince: number | undefined = undefined;
 
+  /** The date at which a value that is built on them has to expire. */
+  deadline: number = Infinity;
+
   private readonly openedAt: number;
   /** With the tick at which each was added. */
   private ticks: Map<Mark, number> | undefined;
@@ -170,6 +185,10 @@ export class Sources {
     return this.secrets !== undefined;
   }
 
+  get reasonForPrivacy(): string | undefined {
+    return [...(this.secrets ?? [])][0]?.reason;
+  }
+
   get marks(): readonly Mark[] {
     return this.ticks ? (this.list ??= [...this.ticks.keys()]) : NO_SOURCES;
   }
@@ -186,7 +205,7 @@ export class Sources {
     for (const mark of marks) {
       if (this.isShared && isPrivate(mark)) continue;
       if (!isQuiet && this.log.changedSince(mark, tick)) this.spoil(tick);
-      this.note(this.keysLeft < 0 ? widen(mark) : mark);
+      this.note(this.keysLeft < 0 ? widenSource(mark) : mark);
     }
   }
 
@@ -200,9 +219,14 @@ export class Sources {
   }
 
   /** Takes over reads that were made elsewhere, and maybe before this loader started. */
-  adopt(recorded: Sources, tracked: boolean): void {
+  adopt(recorded: Sources, tracked: boolean, isOlder: boolean): void {
     this.inherit(recorded, tracked);
-    if (tracked) this.backdate(recorded.epoch.ended ? -1 : Math.min(recorded.openedAt, recorded.readSince ?? Infinity));
+    const since = isOlder ? Math.min(recorded.openedAt, recorded.readSince ?? Infinity) : recorded.readSince;
+    if (tracked && since !== undefined) this.backdate(recorded.epoch.ended ? -1 : since);
+  }
+
+  backdate(tick: number): void {
+    this.readSince = Math.min(this.readSince ?? Infinity, tick);
   }
 
   keepPrivate(secret: Secret): void {
@@ -227,10 +251,6 @@ export class Sources {
     if (other.marks !== this.lastMerged) this.add((this.lastMerged = other.marks), this.log.now, other.asOf);
   }
 
-  private backdate(tick: number): void {
-    this.readSince = Math.min(this.readSince ?? Infinity, tick);
-  }
-
   private get areUnchanged(): boolean {
     const { log, ticks, checkedAt } = this;
     if (ticks && !this.hasChanged && !log.isQuietSince(checkedAt))
@@ -245,12 +265,17 @@ export class Sources {
     if (ticks.has(mark)) return;
     ticks.set(mark, this.log.now);
     this.list = undefined;
+    this.deadline = Math.min(this.deadline, deadlineOf(mark));
     this.hasSharedMarks ||= !isPrivate(mark);
     if (this.keysLeft < 0) return;
     if (typeOfMark(mark) === 'key') this.keysLeft--;
     if (this.keysLeft >= 0 && ticks.size <= 3 * MOST_KEYS) return;
     this.hasChanged = !this.areUnchanged;
-    this.ticks = new Map([...ticks.keys()].map((narrow) => [widen(narrow), this.log.now]));
+    this.ticks = new Map([...ticks.keys()].map((narrow) => [widenSource(narrow), this.log.now]));
     this.keysLeft = -1;
   }
+}
+
+function widenSource(mark: Mark): Mark {
+  return deadlineOf(mark) === Infinity ? widen(mark) : mark;
 }

@@ -26,6 +26,8 @@ export class LoaderRun {
   isComplete: boolean = false;
   /** The flights that it is waiting for, and whether it tracks each. */
   awaited: Map<Flight, boolean> | undefined = undefined;
+  /** A recording fetches rows for the loaders that wait for it, for one that may come later, or for none. */
+  rowsAreFor: 'a loader' | 'a later loader' | 'others' = 'a loader';
   /** For a recording, the loaders that are waiting for it. */
   users: Set<LoaderRun> | undefined = undefined;
 

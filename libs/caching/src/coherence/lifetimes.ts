@@ -3,12 +3,15 @@ import { DEFAULT_LIFETIME, expirationOf, lifetimeUntil } from '../time/lifetime.
 import type { SteadyClock } from '../time/steady-clock.js';
 import { type CallOptions, declines, parseTtl } from '../options/call-options.js';
 import type { Renewal, Timing } from '../local/entry.js';
+import type { Evidence } from './evidence.js';
+import type { ReplicaLag } from './replica-lag.js';
 
 /** The lifetime chain: the call's, the policy's or its provider's, and then one hour. */
 export class Lifetimes {
   constructor(
     private readonly policy: ResolvedPolicy,
     private readonly time: SteadyClock,
+    private readonly replicaLag: ReplicaLag | undefined,
   ) {}
 
   /** Whether a write with these options is a removal. */
@@ -23,7 +26,27 @@ export class Lifetimes {
   }
 
   /** `undefined` when the value is not to be cached. `previous` belongs to the entry that a rehydration replaces. */
-  ofLoad(options: CallOptions, value: unknown, now: number, previous: Renewal | undefined): Timing | undefined {
+  ofLoad(
+    options: CallOptions,
+    value: unknown,
+    evidence: Evidence,
+    now: number,
+    previous?: Renewal,
+  ): Timing | undefined {
+    const timing = this.ofValue(options, value, now, previous);
+    if (timing) this.replicaLag?.limit(evidence);
+    const left = Math.floor((evidence.sources?.deadline ?? Infinity) - this.time.dateOf(now));
+    if (!timing || left >= timing.lifetime) return timing;
+    // A rehydration would only read the same replica again.
+    return left > 0 ? { lifetime: left, renewal: { nominal: Infinity, named: false, revision: '' } } : undefined;
+  }
+
+  private ofValue(
+    options: CallOptions,
+    value: unknown,
+    now: number,
+    previous: Renewal | undefined,
+  ): Timing | undefined {
     const { ttl, expiresAt } = options;
     const { nullTtl } = this.policy;
     if (value === null && nullTtl !== undefined) return this.jittered(nullTtl, now);

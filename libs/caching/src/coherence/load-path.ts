@@ -25,6 +25,7 @@ import { type Outcome, Unstorable } from './outcome.js';
 import type { Pins } from './pins.js';
 import type { ReadPath } from './read-path.js';
 import { orStale } from './stale-answers.js';
+import { IN_TRANSACTION } from './transaction.js';
 
 /** How many looks in a row can go against the expectation of a hit or a miss before it turns. */
 const INERTIA = 2;
@@ -184,7 +185,7 @@ export class LoadPath {
       const value = await loading.load(flight);
       const now = this.time.now();
       evidence.conclude(withResultTags(evidence.tags, loading.options, value));
-      const timing = this.lifetimes.ofLoad(loading.options, value, now, replacement?.previous);
+      const timing = this.lifetimes.ofLoad(loading.options, value, evidence, now, replacement?.previous);
       if (!timing) return (outcome = value === null || value === undefined ? value : new Unstorable(value));
       const content = evidence.isPrivate ? undefined : this.admission.encode(value);
       const { marks: sources = NO_SOURCES, basis } = evidence.sources ?? {};
@@ -195,7 +196,7 @@ export class LoadPath {
       const opening = entry && this.admission.open(this.local.copyOf(evidence, entry, now));
       const copy = opening instanceof Promise ? await opening : opening;
       if (entry && copy) await this.fill(flight, entry, copy, loading.single);
-      else this.monitor.uncached++;
+      else this.monitor.notCached(evidence.sources?.reasonForPrivacy);
       return (outcome = copy ?? new Unstorable(value));
     } catch (error) {
       // A caller that has joined a rehydration did not ask for its loader, and runs its own.
@@ -236,9 +237,12 @@ export class LoadPath {
   private async getOrLoadAlone(id: string, loading: Loading): Promise<Outcome> {
     loading.expect(id);
     const copy = await this.reads.find(id, undefined, (found) => found, loading.single);
-    if (!(copy instanceof Copy && this.admission.isWhole(copy))) return this.loadAlone(id, loading);
-    loading.pass(id);
-    return copy;
+    if (copy instanceof Copy && this.admission.isWhole(copy)) {
+      loading.pass(id);
+      return copy;
+    }
+    if (this.policy.enabled) this.monitor.notCached(IN_TRANSACTION);
+    return this.loadAlone(id, loading);
   }
 
   /** Nobody joins it, and its value is not stored. */

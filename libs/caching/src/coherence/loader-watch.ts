@@ -1,48 +1,65 @@
 import type { CacheLogger } from '../reporting/reporting.interface.js';
 import { openTransactionsOf, OUTSIDE } from './call-context.js';
 import type { Changes } from './changes.js';
-import type { Secret } from './evidence.js';
+import { type Secret, unshareable } from './evidence.js';
 import { LoaderRun } from './flight.js';
 
-const NOBODYS: Secret = { isOwnedBy: () => false };
+const REFUSED: Secret = unshareable(undefined);
+const UNGUIDED: Secret = unshareable(
+  'DataLoader answered it with what it had fetched for no loader, maybe from a replica or an identity map.',
+);
 
 /** Reads that are made apart from the loaders that will use them: by a batch, or by a route's guards. */
 export class Recording {
-  private readonly reads: LoaderRun;
+  private readonly users: Set<LoaderRun> = new Set();
+  private reads: LoaderRun | undefined;
 
-  constructor(private readonly changes: Changes) {
-    const { context, log } = changes;
-    this.reads = new LoaderRun('', [], changes.openSources(false, 1), undefined, 0, 0);
-    log.open();
-    context.retain();
-  }
+  constructor(
+    private readonly changes: Changes,
+    /** Whether loaders take their rows from it, and not only its sources. */
+    private readonly fetchesRows: boolean,
+  ) {}
 
   /** Records what `work` reads from caches, at any depth, until `end`. */
   run<T>(work: () => T): T {
     const { context } = this.changes;
     const { current = OUTSIDE } = context;
-    for (const transaction of openTransactionsOf(current)) this.reads.sources.keepPrivate(transaction);
-    return context.run({ run: this.reads, tracks: true, transactions: current.transactions }, work);
+    const reads = (this.reads ??= this.begin());
+    for (const transaction of openTransactionsOf(current)) reads.sources.keepPrivate(transaction);
+    return context.run({ run: reads, tracks: true, transactions: current.transactions }, work);
   }
 
-  /** It has to be called. A second call does no harm. */
+  /** It has to follow `run`. A second call does no harm. */
   end(): void {
-    if (this.reads.isComplete) return;
+    if (!this.reads || this.reads.isComplete) return;
     this.reads.isComplete = true;
+    this.users.clear();
     this.changes.log.close();
     this.changes.context.release();
   }
 
   /**
-   * The loader that calls this is built on the recording. Call the returned function once that has all its reads. They
-   * become the loader's sources, and its result counts as read when the recording began.
+   * The loader that calls this is built on the recording. Call the returned function once that has all its reads, and
+   * they become the loader's sources. If the recording has begun already, the loader's result is as old as that.
    */
   useInLoader(): () => void {
     const { run, tracks } = this.changes.context.current ?? OUTSIDE;
-    if (run && !this.reads.isComplete) (this.reads.users ??= new Set()).add(run);
+    const isOlder = this.reads !== undefined;
+    if (run && !this.reads?.isComplete) this.users.add(run);
     return () => {
-      if (run && !run.isComplete) run.sources.adopt(this.reads.sources, tracks);
+      if (run && !run.isComplete && this.reads) run.sources.adopt(this.reads.sources, tracks, isOlder);
     };
+  }
+
+  private begin(): LoaderRun {
+    const { changes, users } = this;
+    const reads = new LoaderRun('', [], changes.openSources(false, 1), undefined, 0, 0);
+    const hasLoader = [...users].some(({ rowsAreFor }) => rowsAreFor === 'a loader');
+    reads.users = users;
+    reads.rowsAreFor = !this.fetchesRows ? 'others' : hasLoader ? 'a loader' : 'a later loader';
+    changes.log.open();
+    changes.context.retain();
+    return reads;
   }
 }
 
@@ -55,28 +72,40 @@ export class LoaderWatch {
     private readonly logger: CacheLogger,
   ) {}
 
-  /** Stands for the innermost loader or recording that the calling code runs in, until that has ended. */
+  /**
+   * Stands for the loader, or its batch, that the calling code fetches rows for. Ask only to fetch them another way for
+   * a loader: what a batch fetches after it was told that there is none, no later loader can store.
+   */
   get current(): object | undefined {
-    const run = this.changes.context.current?.run;
-    return run?.isComplete ? undefined : run;
+    const run = this.running;
+    if (run?.rowsAreFor === 'a later loader') run.sources.keepPrivate(UNGUIDED);
+    return run?.rowsAreFor === 'a loader' ? run : undefined;
   }
 
-  record(): Recording {
-    return new Recording(this.changes);
+  /** Whether what the calling code reads is being recorded, for a loader or for a recording. */
+  get isRecording(): boolean {
+    return this.running !== undefined;
+  }
+
+  record(fetchesRows: boolean = false): Recording {
+    return new Recording(this.changes, fetchesRows);
   }
 
   /** Keeps the log of changes while no call is under way too, for recordings that are used long after. */
-  remember(): () => void {
+  remember(): void {
     this.changes.log.open();
-    return () => this.changes.log.close();
   }
 
   /** The result of the current loader, and all that is built on it, is neither stored nor shared. The log says why, once. */
   refuse(reason: string): void {
-    const run = this.changes.context.current?.run;
-    if (!run || run.isComplete) return;
-    run.sources.keepPrivate(NOBODYS);
-    if (this.reasons.size < this.reasons.add(reason).size)
+    const { running, reasons } = this;
+    running?.sources.keepPrivate(REFUSED);
+    if (running && reasons.size < reasons.add(reason).size)
       this.logger.warn(`A loader's result was not cached. ${reason}`);
+  }
+
+  private get running(): LoaderRun | undefined {
+    const run = this.changes.context.current?.run;
+    return run?.isComplete ? undefined : run;
   }
 }

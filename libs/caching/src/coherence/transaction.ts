@@ -10,8 +10,12 @@ import type { HeldWrite, HeldWrites } from './held-writes.js';
 /** Past this, a write acts as a removal. */
 const MOST_HELD_BYTES = 64 * 2 ** 20;
 
+export const IN_TRANSACTION: string =
+  'It was read inside a transaction, whose rows may be uncommitted or from an old snapshot.';
+
 /** The changes to caches that belong to one database transaction. */
 export class Transaction implements Secret {
+  readonly reason: string = IN_TRANSACTION;
   isOpen: boolean = true;
   /** While it is set, an invalidation is only recorded, and first acts at the end. */
   defers: boolean = false;

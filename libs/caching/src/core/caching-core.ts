@@ -8,6 +8,7 @@ import { SourceListener } from '../coherence/invalidator.js';
 import { LoaderWatch } from '../coherence/loader-watch.js';
 import { Pins } from '../coherence/pins.js';
 import { TransactionManager } from '../coherence/transaction-manager.js';
+import { followDataLoader, isDataLoaderClass, loadedDataLoaders } from '../databases/dataloader.js';
 import { followClient } from '../databases/follow-client.js';
 import { CacheConfigurationError } from '../errors.js';
 import { EventTopic } from '../events/event-topic.js';
@@ -72,6 +73,7 @@ export class CachingCore {
     const { redis, changes, reporter, time } = this;
     this.transactions = new TransactionManager(changes, () => redis?.openIntent());
     this.loaders = new LoaderWatch(changes, logger);
+    for (const type of loadedDataLoaders()) this.followTransactions(type);
     const everyCache = new CacheMarks(EVERY_CACHE, [...Array(redis?.client.layout.partitions ?? 1).keys()]);
     const [appTags, budget] = [new AppTags(changes, everyCache, redis), new LocalBudget(settings.localMaxBytes)];
     this.parts = { redis, changes, appTags, pins: new Pins(changes), budget, reporter, time };
@@ -118,7 +120,9 @@ export class CachingCore {
   }
 
   followTransactions(client: unknown): () => void {
-    const unfollow = followClient(client, this.transactions, this.loaders);
+    const unfollow = isDataLoaderClass(client)
+      ? followDataLoader(client, this.loaders)
+      : followClient(client, this.transactions, this.loaders);
     if (this.closing) unfollow();
     else this.unfollows.add(unfollow);
     return () => {

@@ -15,6 +15,7 @@ import type { Outcome } from '../coherence/outcome.js';
 import type { Pins } from '../coherence/pins.js';
 import { ReadPath } from '../coherence/read-path.js';
 import { Rehydrator } from '../coherence/rehydrator.js';
+import { ReplicaLag } from '../coherence/replica-lag.js';
 import { WritePath } from '../coherence/write-path.js';
 import type { LocalBudget } from '../local/local-budget.js';
 import { LocalTier } from '../local/local-tier.js';
@@ -65,7 +66,8 @@ export function createCache(
   const shared = policy.provider === 'memory' ? undefined : redis?.open(name, kind, versionOf(definition), policy);
   const store = shared ?? new MemoryStore(name, kind, local, time);
   const monitor = new Monitor(name, reporter, local.copies, store.isShared);
-  const lifetimes = new Lifetimes(policy, time);
+  const replicaLag = policy.replicaLag > 0 ? new ReplicaLag(policy.replicaLag, changes, time) : undefined;
+  const lifetimes = new Lifetimes(policy, time, replicaLag);
 
   const flights = new Flights<Outcome>(store, changes.log, policy.localTtlDisconnected);
   const invalidator = new Invalidator(local, flights, store.marks, changes, monitor);
@@ -102,5 +104,5 @@ function sourceOf(mark: Mark): DependencySource {
 /** A set is no copy of a source, so it has no stale answers and no off switch, and only a copy's life is capped. */
 function policyForSets(policy: ResolvedPolicy): ResolvedPolicy {
   const localTtl = policy.provider === 'memory' ? Infinity : policy.localTtl;
-  return { ...policy, localTtl, staleIfError: 0, rehydrate: undefined, enabled: true };
+  return { ...policy, localTtl, staleIfError: 0, replicaLag: 0, rehydrate: undefined, enabled: true };
 }

@@ -40,6 +40,19 @@ export function typeOfMark(mark: Mark): MarkName['type'] {
   return mark[start] === 'k' ? 'key' : mark[start] === 't' ? 'tag' : mark[start + 1] === 'l' ? 'all' : 'any';
 }
 
+/** No encoded tag starts like this. */
+const DEADLINE = '~until:';
+
+/** The tag of a source that is never invalidated, but ends all that is built on it at this date. */
+export function deadlineTag(date: number): string {
+  return DEADLINE + date;
+}
+
+export function deadlineOf(mark: Mark): number {
+  const start = mark.indexOf(':');
+  return mark.startsWith(`:t:${DEADLINE}`, start) ? Number(mark.slice(start + 3 + DEADLINE.length)) : Infinity;
+}
+
 export function partitionOfMark(mark: Mark): number {
   return Number.parseInt(mark);
 }

@@ -66,6 +66,8 @@ export interface CachePolicy {
   rehydrate?: boolean | RehydrateOptions | null;
   /** For this long past expiry, `getOrAdd` answers with the expired value when the loader fails. */
   staleIfError?: Duration | null;
+  /** A value that is loaded within this time of its invalidation lives only until that time is over. */
+  replicaLag?: Duration | null;
   /** Gives the same answer when the loader outlasts this. Needs `staleIfError`. */
   softTimeout?: Duration | null;
   /** `'frozen'`, the default: callers share one read-only value. `'copy'`: each gets its own. */

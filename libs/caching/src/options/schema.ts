@@ -26,6 +26,7 @@ export const policySchema = section({
   loadTimeout: duration,
   lock: section({ distributed: flag, wait: finiteDuration, expiry: finiteDuration }),
   rehydrate: switchable(rehydrateSchema),
+  replicaLag: finiteDuration,
   staleIfError: finiteDuration,
   softTimeout: duration,
   values: oneOf('frozen', 'copy'),

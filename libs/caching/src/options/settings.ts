@@ -53,6 +53,7 @@ export interface ResolvedPolicy {
   readonly lock: { readonly distributed: boolean; readonly wait: number; readonly expiry: number };
   readonly rehydrate: ResolvedRehydrate | undefined;
   /** 0 for none. */
+  readonly replicaLag: number;
   readonly staleIfError: number;
   readonly softTimeout: number | undefined;
   readonly values: 'frozen' | 'copy';
@@ -140,6 +141,7 @@ export function resolvePolicy(settings: Settings, name: string, policy: unknown)
     rehydrate: merged.rehydrate
       ? completeRehydrate(overlay(...layers.map((layer) => layer?.rehydrate || undefined)), subject)
       : undefined,
+    replicaLag: merged.replicaLag ?? 0,
     staleIfError: merged.staleIfError ?? 0,
     softTimeout,
     values: merged.values ?? 'frozen',

@@ -50,6 +50,11 @@ export class Monitor {
     if (this.reporter.listening) this.reporter.emit({ type: 'stale', cache: this.cache, key });
   }
 
+  notCached(reason: string | undefined): void {
+    this.uncached++;
+    if (reason) this.complain('warn', `A loader's result was not cached. ${reason}`);
+  }
+
   corrupt(key: string): void {
     this.complain('warn', 'An entry cannot be decoded or fails the schema, and counts as a miss.');
     if (this.reporter.listening) this.reporter.emit({ type: 'corrupt', cache: this.cache, key });
