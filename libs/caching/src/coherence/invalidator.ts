@@ -1,7 +1,7 @@
 import type { LocalTier } from '../local/local-tier.js';
-import { type CacheMarks, type Invalidation, markName, type MarkName } from '../local/marks.js';
+import { type Invalidation, markName, type MarkName } from '../local/marks.js';
 import type { Monitor } from '../reporting/monitor.js';
-import type { CacheListener, EndedLoad } from '../store/entry-store.js';
+import type { CacheListener, EndedLoad, EntryStore } from '../store/entry-store.js';
 import type { Changes } from './changes.js';
 import type { Flights } from './flight.js';
 
@@ -19,7 +19,7 @@ export class Invalidator extends SourceListener {
   constructor(
     private readonly local: LocalTier,
     private readonly loads: Flights,
-    private readonly marks: CacheMarks,
+    private readonly store: EntryStore,
     changes: Changes,
     private readonly monitor: Monitor,
   ) {
@@ -33,7 +33,7 @@ export class Invalidator extends SourceListener {
   /** For a change that this process is making. */
   apply(type: Invalidation, subject: string): void {
     this.dropCopies(type, subject);
-    this.changes.made(this.marks, type, subject);
+    this.changes.made(this.store.marks, type, subject);
     this.wake(type, subject);
   }
 
@@ -47,9 +47,9 @@ export class Invalidator extends SourceListener {
 
   renewed(id: string): void {
     const { log } = this.changes;
-    if (this.marks.arePrivate) return;
+    if (this.store.marks.arePrivate) return;
     this.dropCopies('key', id);
-    if (log.isOpen) log.renew(this.marks.ofKey(id));
+    if (log.isOpen) log.renew(this.store.marks.ofKey(id));
     this.wake('key', id);
   }
 
@@ -66,9 +66,10 @@ export class Invalidator extends SourceListener {
 
   /** In memory the copy of a key is its entry, which the store itself changes. */
   private dropCopies(type: Invalidation, subject: string): void {
+    if (type === 'tag') this.store.expectTag(subject);
     if (type === 'tag') this.local.dropTag(subject);
     else if (type === 'all') this.local.clear();
-    else if (!this.marks.arePrivate) this.local.copies.delete(subject);
+    else if (!this.store.marks.arePrivate) this.local.copies.delete(subject);
   }
 
   /** A lock that was taken before a change no longer holds. After a tag, the end of its load says so. */

@@ -6,7 +6,9 @@ import type { ResolvedPolicy } from '../options/settings.js';
 import type { Monitor } from '../reporting/monitor.js';
 import { Unconfirmed } from '../reporting/unconfirmed.js';
 import {
+  BEHIND,
   type Cooldown,
+  type Filled,
   type EntryStore,
   type Grant,
   isEntry,
@@ -27,8 +29,10 @@ import type { ReadPath } from './read-path.js';
 import { orStale } from './stale-answers.js';
 import { IN_TRANSACTION } from './transaction.js';
 
-/** How many looks in a row can go against the expectation of a hit or a miss before it turns. */
-const INERTIA = 2;
+/** After this many keys in a row that had no entry, a flight does not look first, but asks for the lease. */
+const RUN_OF_MISSES = 8;
+/** A fill is tried again once this process has caught up with the stream. */
+const MOST_FILLS = 3;
 /** After this many looks that found a different entry of no use, the lease replaces whatever is there. */
 const MOST_LOOKS = 3;
 
@@ -47,8 +51,7 @@ export interface Replacement {
  * 4. `fill` stores the value and keeps it in L1, as far as the flight's evidence allows.
  */
 export class LoadPath {
-  /** Above zero, the last looks have mostly missed, so the next flight starts with the lease. */
-  private missStreak: number = 0;
+  private missesInARow: number = 0;
 
   constructor(
     private readonly store: EntryStore,
@@ -131,14 +134,14 @@ export class LoadPath {
     const endSpan = loading.single ? monitor.startSpan('read') : undefined;
     let grant: Grant | undefined = OCCUPIED;
     let replaces: string | undefined;
-    if (!store.isShared || this.missStreak > 0) grant = await store.lease(id, { mode, tags, replaces });
+    if (!store.isShared || this.missesInARow >= RUN_OF_MISSES) grant = await store.lease(id, { mode, tags, replaces });
     for (let looks = 1; grant === OCCUPIED; looks++) {
       const found = await store.read(id, undefined, tags);
+      if (found) this.missesInARow = -1;
       const accepting = this.admission.acceptWhole(evidence, found);
       const copy = accepting instanceof Promise ? await accepting : accepting;
       if (copy) {
         endSpan?.(undefined);
-        this.missStreak = Math.max(this.missStreak - 1, -INERTIA);
         loading.pass(id);
         monitor.redisHit(id);
         flight.land(loading.caller, copy);
@@ -153,7 +156,7 @@ export class LoadPath {
       else grant = evidence.mayBeLeased && !isTooLate ? await store.lease(id, { mode, tags, replaces }) : undefined;
     }
     endSpan?.(grant);
-    this.missStreak = replaces ? Math.max(this.missStreak - 1, -INERTIA) : Math.min(this.missStreak + 1, INERTIA);
+    if (this.missesInARow < RUN_OF_MISSES) this.missesInARow++;
     if (isLock(grant)) return await this.waitBehind(grant, flight, loading, deadline);
     if (grant instanceof Unconfirmed) loading.failure = grant;
     else flight.lease = grant;
@@ -221,13 +224,17 @@ export class LoadPath {
     }
     // A lease says nothing of the time before it.
     const vouches = lease.vouchesFor(entry) && evidence.sources?.readSince === undefined;
-    const marks = vouches ? undefined : [...store.marks.ofGroups(id, entry.tags), ...entry.sources];
-    const tokens = marks && (await this.pins.pin(store, id, marks, entry.lifetime));
-    // A lease may be intact although this process has lost its stream.
-    if (!flight.lease || (marks && !tokens) || evidence.epoch.ended || !evidence.mayBeStored(vouches)) return;
-    flight.lease = undefined;
-    const filling = store.fill(lease, entry, tokens);
-    const filled = await (isTraced ? this.monitor.traceStore('fill', filling) : filling);
+    const pinning = vouches ? undefined : this.pins.ahead(store, id, entry);
+    const tokens = pinning instanceof Promise ? await pinning : pinning;
+    let filled: Filled = vouches || tokens ? BEHIND : false;
+    for (let tries = 0; filled === BEHIND; tries++) {
+      // A lease may be intact although this process has lost its stream.
+      if (!flight.lease || tries === MOST_FILLS || evidence.epoch.ended || !evidence.mayBeStored(vouches)) return;
+      flight.lease = undefined;
+      const filling = store.fill(lease, entry, tokens);
+      filled = await (isTraced ? this.monitor.traceStore('fill', filling) : filling);
+      if (filled === BEHIND) flight.lease = lease;
+    }
     if (filled instanceof Unconfirmed) copy.epoch = store.provisionalEpochOf(id);
     if (filled !== false) this.admission.offer(evidence, copy);
     if (filled === true) this.flights.supersedeOthers(flight);

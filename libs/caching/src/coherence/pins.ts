@@ -1,14 +1,18 @@
+import type { Entry } from '../local/entry.js';
 import type { Epoch } from '../local/epoch.js';
 import type { Mark } from '../local/marks.js';
 import type { EntryStore, Tokens } from '../store/entry-store.js';
+import type { Soon } from './admission.js';
 import type { Changes } from './changes.js';
 
 /** An entry with no more marks than this has them all pinned anew, which also mends one that Redis has evicted. */
-const FEW_MARKS = 16;
+const FEW_MARKS = 32;
 /** A pin serves later entries for this long, or this share of its lifetime. They may go that much early. */
 const LONGEST_REUSE = 1000;
 const REUSE_SHARE = 1 / 16;
 const MOST_REMEMBERED = 20_000;
+
+const NO_TOKENS: Tokens = new Map();
 
 interface Pinning {
   readonly tokens: Promise<Tokens | undefined>;
@@ -28,9 +32,19 @@ export class Pins {
 
   constructor(private readonly changes: Changes) {}
 
-  /** `undefined` when the store has not answered. */
-  async pin(store: EntryStore, id: string, marks: readonly Mark[], lifetime: number): Promise<Tokens | undefined> {
-    if (marks.length <= FEW_MARKS) return store.pin(id, marks, lifetime);
+  /** Pins those of an entry's sources that its fill is not to pin itself. `undefined` when the store has not answered. */
+  ahead(store: EntryStore, id: string, { sources, lifetime }: Entry): Soon<Tokens | undefined> {
+    if (sources.length > FEW_MARKS) return this.pinMany(store, id, sources, lifetime);
+    const elsewhere = sources.filter((mark) => !store.isPinnedByFill(id, mark));
+    return elsewhere.length === 0 ? NO_TOKENS : store.pin(id, elsewhere, lifetime);
+  }
+
+  private async pinMany(
+    store: EntryStore,
+    id: string,
+    marks: readonly Mark[],
+    lifetime: number,
+  ): Promise<Tokens | undefined> {
     const { recent } = this;
     const { log, joint } = this.changes;
     const now = performance.now();

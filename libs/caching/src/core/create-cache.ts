@@ -70,7 +70,7 @@ export function createCache(
   const lifetimes = new Lifetimes(policy, time, replicaLag);
 
   const flights = new Flights<Outcome>(store, changes.log, policy.localTtlDisconnected);
-  const invalidator = new Invalidator(local, flights, store.marks, changes, monitor);
+  const invalidator = new Invalidator(local, flights, store, changes, monitor);
   const admission = new Admission(store, local, changes, format, schema, policy, monitor);
   const reads = new ReadPath(store, local, admission, changes, policy, monitor, time);
   const loads = new LoadPath(store, local, flights, reads, admission, pins, lifetimes, policy, monitor, time);

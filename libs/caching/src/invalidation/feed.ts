@@ -3,7 +3,7 @@ import { Epoch } from '../local/epoch.js';
 import type { JointEpoch } from '../local/joint-epoch.js';
 import type { Partition } from '../redis/partition/partition.js';
 import type { Handshake } from '../redis/partition/partition-session.js';
-import type { StreamEntry } from '../redis/partition/position.js';
+import type { Position, StreamEntry } from '../redis/partition/position.js';
 import type { Stream } from '../redis/partition/stream.js';
 import type { Doorbell } from './doorbell.js';
 import { type CacheListener, dispatch, hasIntent, ROLLBACK } from './records.js';
@@ -49,6 +49,11 @@ export class Feed implements StreamSink {
     this.handshakes.add(stream.isRingRefused$.subscribe((isRefused) => doorbell.noteRefusal(isRefused)));
     partition.session.follow(stream);
     partition.shakeHands();
+  }
+
+  /** Of the last entry that has been applied. */
+  get position(): Position {
+    return this.consumer?.cursor ?? { id: '0-0', from: '' };
   }
 
   /** 0 while it is current. */

@@ -65,7 +65,7 @@ export class StreamConsumer {
 
   /** An empty `from` stands for any, since a consumer group keeps only the ID. */
   constructor(
-    private cursor: Position,
+    public cursor: Position,
     private readonly partition: Partition,
     private readonly stream: Stream,
     private readonly doorbell: Doorbell,

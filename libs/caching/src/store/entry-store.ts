@@ -38,7 +38,7 @@ export interface LeaseRequest {
 export interface Lease {
   /** Of earlier rehydrations. */
   readonly failures: number;
-  /** Whether it covers all of the entry's marks. If not, the fill needs their tokens. */
+  /** Whether it covers all of the entry's marks.  */
   vouchesFor(entry: Entry): boolean;
 }
 
@@ -52,6 +52,11 @@ export interface Lock {
 export const OCCUPIED: unique symbol = Symbol('occupied');
 
 export type Grant = Lease | Lock | typeof OCCUPIED | Unconfirmed;
+
+/** A fill has done nothing, since this process had not heard of a change that may matter. By now it has. */
+export const BEHIND: unique symbol = Symbol('behind');
+
+export type Filled = boolean | typeof BEHIND | Unconfirmed;
 
 export function isLock(grant: Grant | undefined): grant is Lock {
   return typeof grant === 'object' && 'timeLeft' in grant;
@@ -98,6 +103,8 @@ export interface EntryStore {
    * are those that the entry probably has.
    */
   read(id: string, wanted?: readonly string[], tags?: readonly string[]): Promise<Found>;
+  /** A tag has been invalidated. The next reads take its mark along, which spares them a second round trip. */
+  expectTag(tag: string): void;
   /** Whether a change to one of these marks is waiting its turn in another cache, so that `verify` would overtake it. */
   holdsBack(marks: readonly Mark[]): boolean;
   verify(entry: StoredEntry): Promise<boolean>;
@@ -105,8 +112,13 @@ export interface EntryStore {
   lease(id: string, request: LeaseRequest): Promise<Grant | undefined>;
   /** Makes marks last as long as an entry with this lifetime. By then this process has heard of every change to them. */
   pin(id: string, marks: readonly Mark[], lifetime: number): Promise<Tokens | undefined>;
-  /** Stores the entry if the lease stands, and ends the lease either way. */
-  fill(lease: Lease, entry: Entry, tokens: Tokens | undefined): Promise<boolean | Unconfirmed>;
+  /** Whether a fill of this key can pin such a source itself. */
+  isPinnedByFill(id: string, mark: Mark): boolean;
+  /**
+   * Stores the entry if the lease stands, and ends the lease. An entry that the lease does not vouch for comes with the
+   * `tokens` of its other sources, and is stored only if this process has heard of every change to its marks.
+   */
+  fill(lease: Lease, entry: Entry, tokens: Tokens | undefined): Promise<Filled>;
   /** Gives a lease back, so that those who wait go on at once. If this is lost, the lock expires. */
   release(lease: Lease, foundNothing?: boolean, cooldown?: Cooldown): void;
 

@@ -42,6 +42,8 @@ export class MemoryStore implements EntryStore {
     return copy && this.entryOf(copy, now);
   }
 
+  expectTag(): void {}
+
   holdsBack(): boolean {
     return false;
   }
@@ -53,6 +55,10 @@ export class MemoryStore implements EntryStore {
 
   /** Callers in one process share a flight, so there is no lease, and none to fill or give back. */
   async lease(): Promise<undefined> {}
+
+  isPinnedByFill(): boolean {
+    return true;
+  }
 
   async fill(): Promise<boolean> {
     return false;

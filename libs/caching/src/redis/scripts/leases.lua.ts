@@ -5,7 +5,7 @@ import { type Operation, operation } from './script.js';
 /**
  * A miss takes a lease, any change of the key destroys it, and a fill needs it. It stands in the key's mark, as
  * `US <holder> US <stamp> US <tags> US <locked until> US <flags>`. The flags are a `+` for each further loader that
- * shares it, and a `?` once somebody waits.
+ * shares it, and a `?` once somebody waits or may hold a copy that the fill outdates.
  */
 const LEASES: string = String.raw`
 -- How long a lease outlives its lock, and so how slow a loader can be and still have its value cached.
@@ -34,7 +34,8 @@ end
 /**
  * Keys: entry, mark, and for a rehydration the key of its cooldown. The run's lifetime is that of the lock.
  * Arguments: `<wait | share | rehydrate> <1 if it replaces an entry> <longest cooldown> <tags>`, and if it does, that
- * entry's header or `*` for any. Replies 0 if there is another entry. It grants a lease with `<holder> <stamp> <failures>`, and
+ * entry's header or `*` for any. Replies 0 if there is another entry that may be valid.
+ * It grants a lease with `<holder> <stamp> <failures>`, and
  * refuses with `{ holder, milliseconds left }`. A rehydration that is cooling down finds the key locked.
  */
 export const LEASE: Operation = operation('lease', {
@@ -48,7 +49,15 @@ export const LEASE: Operation = operation('lease', {
   local now = tonumber(now)
   local request, mode, replaces, longestCooldown, ownTags, terms, own
 
-  local function contend(mark, failures)
+  local function isInTheWay(entry, replaced)
+    local header = headerOf(entry)
+    local generation, cache, tagTokens, heldTags = match(header or '', '^2' .. string.rep('%d', 13) .. '([^,]*),([^,\31]*)([^\31]*)\31[^\31]*\31[^\31]*\31([^\31]*)')
+    if header == replaced or not generation or cache ~= tokens[1] then return false end
+    if generation ~= generations.loaded and generation ~= generations.written then return false end
+    return heldTags ~= ownTags or tagTokens == sub(stamp, #cacheStamp)
+  end
+
+  local function contend(mark, failures, flag)
     local pinned, holder, heldStamp, heldTags, lockedUntil, flags = parseMark(typed(try('GET', mark)))
     -- The marks of other tags are not among this script's keys, so their lease is taken to stand.
     local stands = holder and sub(heldStamp .. ',', 1, #cacheStamp) == cacheStamp and (heldTags ~= ownTags or heldStamp == stamp)
@@ -57,7 +66,7 @@ export const LEASE: Operation = operation('lease', {
       return { holder, math.min(lockedUntil - now, longest) }
     end
     -- The key has not changed since that lease was granted, so it serves a slow holder and this loader alike.
-    local text = pinned .. US .. (holder or token) .. terms .. (holder and flags .. '+' or '')
+    local text = pinned .. US .. (holder or token) .. terms .. (holder and flags .. '+' or '') .. flag
     if pinned == '' then
       call('SET', mark, text, 'PX', lifetime)
     else
@@ -68,7 +77,7 @@ export const LEASE: Operation = operation('lease', {
   end
 
   -- Usually none of the keys exists, which one call can tell.
-  local mayExist = calls == 1 or call('EXISTS', unpack(KEYS, keyAt + 1, lastKey)) > 0
+  local mayExist = call('EXISTS', unpack(KEYS, keyAt + 1, lastKey)) > 0
   for _ = 1, calls do
     local entry, mark, asked = nextKey(), nextKey(), nextArgument()
     if asked ~= request then
@@ -80,43 +89,98 @@ export const LEASE: Operation = operation('lease', {
     if mode == 'rehydrate' then
       local cooldown = nextKey()
       local cooling = call('PTTL', cooldown) - longestCooldown
-      reply(cooling > 0 and { '', cooling } or contend(mark, tonumber(typed(try('GET', cooldown)) or '') or 0))
-    elseif mayExist and replaced ~= '*' and call('EXISTS', entry) == 1 and not (replaced and headerOf(entry) == replaced) then
+      reply(cooling > 0 and { '', cooling } or contend(mark, tonumber(typed(try('GET', cooldown)) or '') or 0, '?'))
+    elseif mayExist and replaced ~= '*' and isInTheWay(entry, replaced or nil) then
       reply(0)
+    elseif replaced and kind == 'hash' then
+      reply(contend(mark, 0, '?'))
     else
-      reply(call('SET', mark, own, 'NX', 'PX', lifetime) and granted or contend(mark, 0))
+      reply(call('SET', mark, own, 'NX', 'PX', lifetime) and granted or contend(mark, 0, ''))
     end
   end
   `,
 });
 
+/** More entries than this are for the process to read. */
+const MOST_UNHEARD: number = 64;
+
+/** For an entry whose marks its lease does not vouch for. The process has checked them against all that it has heard. */
+const PROOFS: string = String.raw`
+-- The records on the run's stream after this position, or nothing if they are too many or cannot be told.
+local function recordsAfter(position)
+  local parts = { table.concat(records[route.first], '\n') }
+  if sub(state[2 + route.first] or '', 1, #position + 1) ~= position .. ' ' then
+    local stream = KEYS[firstStream + route.first - 1]
+    local entries = typed(try('XREVRANGE', stream, '+', match(position, '^%S+'), 'COUNT', ${MOST_UNHEARD})) or {}
+    local oldest = table.remove(entries)
+    if not oldest or oldest[1] .. ' ' .. (oldest[2][4] or '') ~= position then return nil end
+    for index, entry in ipairs(entries) do parts[1 + index] = entry[2][6] end
+  end
+  return table.concat(parts, '\n') .. '\n'
+end
+
+-- Whether the records invalidate one of the marks KEYS[first] to KEYS[last], which do not include a cache's 'any'.
+local function mention(text, first, last)
+  for index = first, text == '\n' and 0 or last do
+    if string.find(text, 'x' .. sub(KEYS[index], nameStart) .. '\n', 1, true) then return true end
+  end
+  return false
+end
+
+-- Takes the keys and arguments of an entry's sources, and gives them as its header has them.
+local pinned = {}
+local function pinSources(count)
+  local parts = {}
+  for index = 1, count do
+    local key, mark = nextKey(), nextArgument()
+    pinned[key] = pinned[key] or mark .. '\30' .. (match(mark, '^[^:]*:all$') and generations.loaded .. ',' or '') .. pin(key, longest)
+    parts[index] = pinned[key]
+  end
+  return table.concat(parts, '\30')
+end
+`;
+
 /**
  * Keys: entry, mark. Arguments: `<holder> <stamp>` of the lease, and what `store` takes.
  * Replies 1, or 0 when the key, one of the run's tags or the cache has been invalidated since.
+ *
+ * If the lease does not vouch for the entry, it is followed by the position up to which the process has heard of changes.
+ * Then come the header up to the sources that are to be pinned here, their count, and their marks and keys. If the stream
+ * has news of one of the entry's marks, nothing is done, and the reply is the ID to catch up with.
  */
 export const FILL: Operation = operation('fill', {
   keyed: true,
-  uses: [MARKS, ENTRIES, LEASES],
+  uses: [MARKS, ENTRIES, LEASES, PROOFS],
   body: String.raw`
   mayGrow()
   local stamp = stampOf(generations.loaded, pinAll(longest))
-  local start, spent = opening .. stamp, {}
+  local spent, lease, own, leased, heard, quiet, unheard = {}
+  pinned = {}
   for _ = 1, calls do
-    local entry, mark, lease = nextKey(), nextKey(), nextArgument()
-    local text = not spent[mark] and typed(try('GET', mark)) or ''
-    local holder = match(text, '^[%w_.-]*\31([%w_-]+)\31.*\31%d+\31[+?]*$')
-    local stands = holder and lease == holder .. ' ' .. stamp
-    local own = match(lease, '^%S+')
-    -- A process may still hold a copy of an entry that Redis has evicted, so a fill is announced too.
-    -- So is the end of a load whose lease has gone, since nothing says whether somebody waits for it.
-    announce((stands and 'n' or '-') .. sub(mark, nameStart) .. US .. own)
-    if stands and sub(text, 1, 1) == US then
-      spent[mark], spent[#spent + 1] = true, mark
-    elseif holder == own then
-      endLease(mark, text, stands)
+    local entry, mark, asked = nextKey(), nextKey(), nextArgument()
+    if asked ~= lease then
+      lease, own, leased, heard = match(asked, '^((%S+) (%S+) ?(.*))$')
+      quiet, unheard = US .. own .. US, heard ~= '' and recordsAfter(heard)
     end
-    store(entry, stands and start)
-    reply(stands and 1 or 0)
+    local start, stands, isBehind = opening .. stamp, leased == stamp, false
+    if heard ~= '' then
+      local identity, count = nextArgument(), tonumber(nextArgument())
+      isBehind = not unheard or mention(unheard, keyAt, keyAt + count) or mention(unheard, firstMark, firstMark) or mention(unheard, firstMark + 2, firstMark + 1 + tags)
+      start, stands = start .. identity .. pinSources(count), match(leased, '^[^,]*') == generations.loaded
+    end
+    local text = not (isBehind or spent[mark]) and typed(try('GET', mark)) or ''
+    if stands and sub(text, 1, #quiet) == quiet and sub(text, -1) == US then
+      -- The usual case: nobody shares the lease or waits for it, and nothing depends on the key.
+      spent[mark], spent[#spent + 1] = true, mark
+    elseif not isBehind then
+      local _, holder, _, _, _, flags = parseMark(text)
+      stands = stands and holder == own
+      -- Once the lease has gone, nothing says whether somebody waits for it.
+      if holder ~= own or flags ~= '' then announce((stands and 'n' or '-') .. sub(mark, nameStart) .. US .. own) end
+      if holder == own then endLease(mark, text, stands) end
+    end
+    store(entry, stands and not isBehind and start)
+    reply(isBehind and (match(state[2 + route.first] or '', '^%S+') or '0-0') or stands and 1 or 0)
   end
   if #spent > 0 then call('UNLINK', unpack(spent)) end
   `,

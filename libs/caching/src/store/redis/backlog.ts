@@ -1,5 +1,13 @@
 import { firstValueFrom, Subject } from 'rxjs';
-import { EVERY_CACHE, inEveryCache, markName, type MarkName, parseMark } from '../../local/marks.js';
+import {
+  EVERY_CACHE,
+  inEveryCache,
+  type Mark,
+  markName,
+  type MarkName,
+  nameOfMark,
+  parseMark,
+} from '../../local/marks.js';
 import { retryUntilDone } from '../../redis/connection/retries.js';
 import type { ChangeRequest } from '../../redis/partition/change.js';
 import type { Partition } from '../../redis/partition/partition.js';
@@ -109,6 +117,12 @@ export class Backlog {
     const everyCache = accounts?.get(EVERY_CACHE);
     if (everyCache?.exempt.has(cache) === false && everyCache.covers(inEveryCache(name))) return true;
     return accounts?.get(cache)?.covers(name) ?? false;
+  }
+
+  coversAny(partition: Partition, marks: readonly Mark[]): boolean {
+    return (
+      this.size > 0 && marks.some((mark) => this.covers(partition, parseMark(mark)?.cache ?? '', nameOfMark(mark)))
+    );
   }
 
   coversEntry(partition: Partition, cache: string, id: string, tags: readonly string[]): boolean {

@@ -1,19 +1,31 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Entry } from '../../local/entry.js';
-import type { CacheMarks } from '../../local/marks.js';
+import type { Feed } from '../../invalidation/feed.js';
+import { type Entry, NO_SOURCES } from '../../local/entry.js';
+import type { Mark } from '../../local/marks.js';
 import type { ResolvedPolicy } from '../../options/settings.js';
 import { hideBraces } from '../../redis/key-layout.js';
 import { Change } from '../../redis/partition/change.js';
 import type { Partition } from '../../redis/partition/partition.js';
+import type { Position } from '../../redis/partition/position.js';
 import { DELETE_KEY, SET_KEY } from '../../redis/scripts/housekeeping.lua.js';
 import { FILL, LEASE, RELEASE } from '../../redis/scripts/leases.lua.js';
 import { Unconfirmed } from '../../reporting/unconfirmed.js';
-import { type Cooldown, type Grant, type Lease, type LeaseRequest, OCCUPIED, type Tokens } from '../entry-store.js';
+import {
+  BEHIND,
+  type Cooldown,
+  type Filled,
+  type Grant,
+  type Lease,
+  type LeaseRequest,
+  OCCUPIED,
+  type Tokens,
+} from '../entry-store.js';
 import type { Backlog } from './backlog.js';
-import { storeRequest } from './entry-arguments.js';
+import { type Preamble, storeRequest } from './entry-arguments.js';
 import { DISTRUSTED } from './entry-reads.js';
-import { writeList } from './header.js';
-import type { StoredCache } from './stored-cache.js';
+import { writeIdentity, writeList } from './header.js';
+import { keyOf } from './shared-marks.js';
+import { graceOf, type StoredCache } from './stored-cache.js';
 
 const RELEASE_RETRY_DELAY = 100;
 const TOO_SLOW = new Unconfirmed('Redis is slow');
@@ -45,11 +57,17 @@ export class RedisLease implements Lease {
   }
 }
 
+/** For an entry that its lease does not vouch for: the sources that are pinned already, and how far this process has heard. */
+interface Proof {
+  readonly tokens: Tokens;
+  readonly feed: Feed;
+  readonly heard: Position;
+}
+
 /** Takes, fills and gives back one cache's leases. */
 export class Leases {
   constructor(
     private readonly cache: StoredCache,
-    private readonly marks: CacheMarks,
     private readonly policy: Pick<ResolvedPolicy, 'lock' | 'rehydrate'>,
     private readonly backlog: Backlog,
   ) {}
@@ -78,23 +96,23 @@ export class Leases {
   }
 
   /** Not `async`: while a loader runs, Node follows each promise. */
-  fill(lease: RedisLease, entry: Entry, tokens: Tokens | undefined): Promise<boolean | Unconfirmed> {
+  fill(lease: RedisLease, entry: Entry, proof: Proof | undefined): Promise<Filled> {
     const { partition, id } = lease;
-    const stamp = tokens && this.marks.ofGroups(id, entry.tags).map((mark) => tokens.get(mark));
-    const text = stamp ? `${lease.holder} ${stamp.join()}` : lease.text;
-    const sources = tokens && entry.sources.flatMap((mark) => [mark, tokens.get(mark) as string]);
-    const hasOtherGeneration = tokens && !text.startsWith(lease.text.slice(0, lease.text.indexOf(',') + 1));
+    const { backlog, cache } = this;
+    const sources = proof ? entry.sources.filter((mark) => !proof.tokens.has(mark)) : NO_SOURCES;
     return new Promise((resolve) => {
       // A lease may be intact although this process has since tried to remove the key.
-      if (hasOtherGeneration || this.backlog.coversEntry(partition, this.cache.name, id, entry.tags)) {
+      if (backlog.coversEntry(partition, cache.name, id, entry.tags) || backlog.coversAny(partition, sources)) {
         this.release(lease);
         return resolve(false);
       }
       const settle = (reply: unknown): void => {
+        if (typeof reply === 'string') return resolve(proof?.feed.reach(reply).then((): Filled => BEHIND) ?? false);
         if (reply instanceof Unconfirmed) this.release(lease);
         resolve(reply instanceof Unconfirmed ? reply : reply === 1);
       };
-      partition.change(new Change(storeRequest(FILL, this.cache, partition, id, entry, text, sources), settle));
+      const preamble = proof ? this.preambleOf(lease, entry, proof, sources) : { args: [lease.text] };
+      partition.change(new Change(storeRequest(FILL, cache, partition, id, entry, preamble), settle));
       if (lease.failures > 0) void partition.call({ operation: DELETE_KEY, keys: [this.cooldownOf(lease)] });
       // The caller has its value, and has waited long enough.
       if (partition.slowness > 1 / 4) resolve(TOO_SLOW);
@@ -109,6 +127,15 @@ export class Leases {
       void partition.call({ operation: SET_KEY, keys: [this.cooldownOf(lease)], args });
     }
     void this.giveBack(partition, id, holder, foundNothing ? '0' : '-', lease.pinnedUntil);
+  }
+
+  private preambleOf(lease: RedisLease, entry: Entry, { tokens, heard }: Proof, sources: readonly Mark[]): Preamble {
+    const { cache } = this;
+    // The last, empty item makes a separator for the script to go on from.
+    const pinned = [...[...tokens].flat(), ...(sources.length > 0 && tokens.size > 0 ? [''] : [])];
+    const identity = writeIdentity(cache.version, graceOf(cache), entry.tags, pinned).slice(0, -1);
+    const args = [`${lease.text} ${heard.id} ${heard.from}`, identity, sources.length, ...sources];
+    return { keys: sources.map((mark) => keyOf(lease.partition.keys, mark)), args, headerAfterSources: true };
   }
 
   /** Tries for as long as the lock could keep others waiting. */

@@ -1,7 +1,7 @@
 import type { Feed } from '../../invalidation/feed.js';
 import type { Entry } from '../../local/entry.js';
 import type { Epoch } from '../../local/epoch.js';
-import { CacheMarks, type Mark, markName, type MarkName } from '../../local/marks.js';
+import { CacheMarks, type Mark, markName, type MarkName, typeOfMark } from '../../local/marks.js';
 import { NO_TAGS } from '../../options/call-options.js';
 import type { ResolvedPolicy } from '../../options/settings.js';
 import type { KeyLayout } from '../../redis/key-layout.js';
@@ -16,6 +16,7 @@ import {
   type Edit,
   type Edited,
   type EntryStore,
+  type Filled,
   type Found,
   type LeaseRequest,
   type Grant,
@@ -63,7 +64,7 @@ export class RedisStore implements EntryStore {
     this.layout = layout;
     this.marks = new CacheMarks(cache.name, [...feeds.keys()], (id) => layout.partitionOf(id));
     this.reads = new EntryReads(cache, backlog, needs);
-    this.leases = new Leases(cache, this.marks, policy, backlog);
+    this.leases = new Leases(cache, policy, backlog);
     this.edits = new Edits(cache, sharedMarks, backlog);
     this.editQueue = new EditQueue(this.turns, queueBudget, (id, edit, isOverdue) =>
       this.edits.ofEntry(this.feedOf(id).partition, id, edit, isOverdue),
@@ -76,6 +77,10 @@ export class RedisStore implements EntryStore {
 
   provisionalEpochOf(id: string): Epoch {
     return this.feedOf(id).provisional;
+  }
+
+  expectTag(tag: string): void {
+    this.reads.expectTag(tag);
   }
 
   read(id: string, wanted?: readonly string[], tags: readonly string[] = NO_TAGS): Promise<Found> {
@@ -102,8 +107,15 @@ export class RedisStore implements EntryStore {
     return this.turns.take(id, () => this.sharedMarks.pin(marks, lifetime + this.cache.grace));
   }
 
-  fill(lease: RedisLease, entry: Entry, tokens: Tokens | undefined): Promise<boolean | Unconfirmed> {
-    return this.turns.take(lease.id, () => this.leases.fill(lease, entry, tokens), sizeOf(entry));
+  isPinnedByFill(id: string, mark: Mark): boolean {
+    return typeOfMark(mark) !== 'any' && this.sharedMarks.isOn(this.feedOf(id), mark);
+  }
+
+  fill(lease: RedisLease, entry: Entry, tokens: Tokens | undefined): Promise<Filled> {
+    const feed = this.feedOf(lease.id);
+    // As it is now, when the caller has just checked the entry's marks, and not when the fill has its turn.
+    const proof = tokens && { tokens, feed, heard: feed.position };
+    return this.turns.take(lease.id, () => this.leases.fill(lease, entry, proof), sizeOf(entry));
   }
 
   release(lease: RedisLease, foundNothing?: boolean, cooldown?: Cooldown): void {
@@ -117,7 +129,14 @@ export class RedisStore implements EntryStore {
       const { name } = this.cache;
       this.backlog.deliver(partition);
       const expected = tokens && this.marks.ofEntry(id, entry.tags).map((mark) => tokens.get(mark));
-      const request = storeRequest(tokens ? COMMIT : PUT, this.cache, partition, id, entry, expected?.join());
+      const request = storeRequest(
+        tokens ? COMMIT : PUT,
+        this.cache,
+        partition,
+        id,
+        entry,
+        expected && { args: [expected.join()] },
+      );
       return new Promise((resolve) => {
         // A write that Redis has not confirmed is never sent again. The key's removal is owed in its place.
         const settle = (reply: unknown): void => {
@@ -141,8 +160,6 @@ export class RedisStore implements EntryStore {
   }
 
   invalidateTag(tag: string): Promise<boolean> {
-    // Reads that were made earlier in this tick then find the mark as it was.
-    this.reads.expectTag(tag);
     return this.invalidate('tag', tag);
   }
 

@@ -42,18 +42,23 @@ export class SharedMarks {
     return pinned && !(await Promise.all(pinned)).includes(false) ? tokens : undefined;
   }
 
-  private check({ feed: { partition }, cache, marks }: Group, tokens: Tokens): Promise<boolean | Unconfirmed> {
+  /** Whether this process hears of the mark on this feed. */
+  isOn(feed: Feed, mark: Mark): boolean {
+    return this.feedsOf(mark.slice(mark.indexOf('@') + 1, mark.indexOf(':')))[partitionOfMark(mark)] === feed;
+  }
+
+  private check({ feed: { partition }, marks }: Group, tokens: Tokens): Promise<boolean | Unconfirmed> {
     const keys = marks.map((mark) => keyOf(partition.keys, mark));
     const stands = (request: ReadRequest): boolean =>
       !findLost(marks, tokens, (at) => request.sharedValue(keys[at] as string), request.session) &&
-      !marks.some((mark) => this.backlog.covers(partition, cache, nameOfMark(mark)));
+      !this.backlog.coversAny(partition, marks);
     return new Promise((resolve) =>
       partition.read({
         id: undefined,
         weight: 1,
         size: keys.reduce((sum, key) => sum + key.length, 0),
         width: keys.length + 2,
-        ask: (request) => [request.routeOf(cache), keys.map((key) => request.share(key))],
+        ask: (request) => keys.forEach((key) => request.share(key)),
         answer: (request) => resolve(stands(request)),
         fail: resolve,
       }),
@@ -62,7 +67,7 @@ export class SharedMarks {
 
   private async pinGroup({ feed, cache, marks }: Group, lifetime: number, tokens: Map<Mark, string>): Promise<boolean> {
     const { partition } = feed;
-    if (marks.some((mark) => this.backlog.covers(partition, cache, nameOfMark(mark)))) return false;
+    if (this.backlog.coversAny(partition, marks)) return false;
     const keys = marks.map((mark) => keyOf(partition.keys, mark));
     const reply = await partition.call({ operation: PIN, cache, lifetime, keys, args: [keys.length] });
     if (reply instanceof Unconfirmed) return false;
