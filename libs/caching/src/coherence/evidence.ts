@@ -203,7 +203,7 @@ export class Sources {
     const isQuiet = this.log.isQuietSince(tick);
     this.asOf = Math.min(this.asOf, asOf);
     for (const mark of marks) {
-      if (this.isShared && isPrivate(mark)) continue;
+      if ((isQuiet && this.ticks?.has(mark)) || (this.isShared && isPrivate(mark))) continue;
       if (!isQuiet && this.log.changedSince(mark, tick)) this.spoil(tick);
       this.note(this.keysLeft < 0 ? widenSource(mark) : mark);
     }
@@ -263,12 +263,13 @@ export class Sources {
   private note(mark: Mark): void {
     const ticks = (this.ticks ??= new Map());
     if (ticks.has(mark)) return;
+    const type = typeOfMark(mark);
     ticks.set(mark, this.log.now);
     this.list = undefined;
-    this.deadline = Math.min(this.deadline, deadlineOf(mark));
+    if (type === 'tag') this.deadline = Math.min(this.deadline, deadlineOf(mark));
     this.hasSharedMarks ||= !isPrivate(mark);
     if (this.keysLeft < 0) return;
-    if (typeOfMark(mark) === 'key') this.keysLeft--;
+    if (type === 'key') this.keysLeft--;
     if (this.keysLeft >= 0 && ticks.size <= 3 * MOST_KEYS) return;
     this.hasChanged = !this.areUnchanged;
     this.ticks = new Map([...ticks.keys()].map((narrow) => [widenSource(narrow), this.log.now]));

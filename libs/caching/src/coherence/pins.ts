@@ -14,8 +14,10 @@ const MOST_REMEMBERED = 20_000;
 
 const NO_TOKENS: Tokens = new Map();
 
-interface Pinning {
-  readonly tokens: Promise<Tokens | undefined>;
+interface Pin {
+  readonly mark: Mark;
+  token: string | undefined;
+  answer: Promise<void> | undefined;
   readonly lifetime: number;
   readonly tick: number;
   readonly epoch: Epoch;
@@ -28,7 +30,7 @@ interface Pinning {
  * common, and would each pin them all. A token that is out of date only makes its entry invalid.
  */
 export class Pins {
-  private readonly recent: Map<Mark, Pinning> = new Map();
+  private readonly recent: Map<Mark, Pin> = new Map();
 
   constructor(private readonly changes: Changes) {}
 
@@ -49,31 +51,45 @@ export class Pins {
     const { log, joint } = this.changes;
     const now = performance.now();
     if (recent.size > MOST_REMEMBERED) recent.clear();
-    const serves = (mark: Mark, pinning: Pinning | undefined): unknown =>
-      pinning &&
-      now < pinning.servesUntil &&
-      lifetime <= pinning.lifetime &&
-      !pinning.epoch.ended &&
-      !log.changedSince(mark, pinning.tick);
-    const missing = marks.filter((mark) => !serves(mark, recent.get(mark)));
-    if (missing.length > 0) {
-      const servesUntil = now + Math.min(LONGEST_REUSE, lifetime * REUSE_SHARE);
-      const pinning = {
-        tokens: store.pin(id, missing, lifetime),
+    const serves = ({ servesUntil, lifetime: pinnedFor, epoch, tick, mark }: Pin): boolean =>
+      now < servesUntil &&
+      lifetime <= pinnedFor &&
+      !epoch.ended &&
+      (log.isQuietSince(tick) || !log.changedSince(mark, tick));
+    const missing: Pin[] = [];
+    const servesUntil = now + Math.min(LONGEST_REUSE, lifetime * REUSE_SHARE);
+    const pins = marks.map((mark) => {
+      const known = recent.get(mark);
+      if (known && serves(known)) return known;
+      const pin: Pin = {
+        mark,
         lifetime,
         tick: log.now,
         epoch: joint.epoch,
         servesUntil,
+        token: undefined,
+        answer: undefined,
       };
-      for (const mark of missing) recent.set(mark, pinning);
+      recent.set(mark, pin);
+      missing.push(pin);
+      return pin;
+    });
+    if (missing.length > 0) this.ask(store, id, missing, lifetime);
+    const tokens = new Map<Mark, string>();
+    for (const pin of pins) {
+      if (pin.token === undefined) await pin.answer;
+      if (pin.token === undefined) return undefined;
+      tokens.set(pin.mark, pin.token);
     }
-    const pinnings = marks.map((mark) => recent.get(mark) as Pinning);
-    const answers = new Map<Pinning, Tokens | undefined>();
-    for (const pinning of new Set(pinnings)) answers.set(pinning, await pinning.tokens);
-    if ([...answers.values()].includes(undefined)) {
-      recent.clear();
-      return undefined;
-    }
-    return new Map(marks.map((mark, at) => [mark, answers.get(pinnings[at] as Pinning)?.get(mark) as string]));
+    return tokens;
+  }
+
+  private ask(store: EntryStore, id: string, pins: readonly Pin[], lifetime: number): void {
+    const marks = pins.map(({ mark }) => mark);
+    const answer = store.pin(id, marks, lifetime).then((tokens) => {
+      for (const pin of pins) pin.token = tokens?.get(pin.mark);
+      if (!tokens) this.recent.clear();
+    });
+    for (const pin of pins) pin.answer = answer;
   }
 }

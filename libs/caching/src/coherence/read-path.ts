@@ -161,8 +161,12 @@ export class ReadPath {
 
   private usedBy(caller: Frame, copy: Copy): Copy | undefined {
     const sources = sourcesOf(caller);
-    sources?.add(this.store.marks.ofEntry(copy.key, copy.tags), undefined, this.local.validAt(copy));
-    sources?.add(copy.sources);
+    if (sources) {
+      const { marks } = this.store;
+      const { key, tags } = copy;
+      sources.add([(copy.mark ??= marks.ofKey(key)), marks.ofCache(key)], undefined, this.local.validAt(copy));
+      if (copy.marks) sources.add([...marks.ofTags(key, tags), ...copy.sources]);
+    }
     return this.isHidden(copy, caller) ? undefined : copy;
   }
 

@@ -31,6 +31,9 @@ export class Copy extends LocalEntry {
   /** Settled with the value, so that a hit allocates nothing. */
   answer: Promise<unknown> | undefined = undefined;
 
+  /** Of its key, once a loader has read it. All that are built on it then share that text. */
+  mark: Mark | undefined = undefined;
+
   /** What few copies have is kept apart, since a field costs every copy memory. */
   constructor(
     id: string,

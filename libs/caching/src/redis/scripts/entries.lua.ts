@@ -16,7 +16,8 @@ end
 -- Takes the arguments of one entry: its lifetime, its text after the stamp and, for a hash, the number of fields that
 -- were staged and the other items. With staged fields it takes their key too. Without a start it stores nothing.
 local function store(entry, start)
-  local lifetime, text = nextArgument(), nextArgument()
+  argumentAt = argumentAt + 2
+  local lifetime, text = ARGV[argumentAt - 1], ARGV[argumentAt]
   if kind == 'value' then return start and setValue(entry, start .. text, lifetime) end
   local staged, items = tonumber(nextArgument()), nextItems()
   local stage = staged > 0 and nextKey()
@@ -50,10 +51,9 @@ export const PUT: Operation = operation('put', {
   mayGrow()
   local start, marks = opening .. stampOf(generations.written, pinAll(longest)), {}
   for index = 1, calls do
-    local entry = nextKey()
-    marks[index] = nextKey()
-    store(entry, start)
-    reply(1)
+    keyAt = keyAt + 2
+    marks[index], replies[replied + index] = KEYS[keyAt], 1
+    store(KEYS[keyAt - 1], start)
   end
   invalidate(marks)
   `,

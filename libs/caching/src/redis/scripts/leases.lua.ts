@@ -17,6 +17,19 @@ local function parseMark(text)
   return pinned or match(text or '', '^[%w_.-]+$') or '', holder, stamp, heldTags, lockedUntil, flags
 end
 
+local function nextCall()
+  keyAt, argumentAt = keyAt + 2, argumentAt + 1
+  return KEYS[keyAt - 1], KEYS[keyAt], ARGV[argumentAt]
+end
+
+-- Each call's entry (1) or mark (2), so that one command can serve them all. Nothing if a call has further keys.
+local function column(place, calls)
+  if lastKey - keyAt ~= 2 * calls then return nil end
+  local keys = {}
+  for index = 1, calls do keys[index] = KEYS[keyAt + 2 * index - 2 + place] end
+  return keys
+end
+
 -- Ends one loader's share of a lease. With isLast, it ends the lease for all who share it.
 local function endLease(mark, text, isLast)
   local pinned, _, _, _, _, flags = parseMark(text)
@@ -77,9 +90,10 @@ export const LEASE: Operation = operation('lease', {
   end
 
   -- Usually none of the keys exists, which one call can tell.
-  local mayExist = call('EXISTS', unpack(KEYS, keyAt + 1, lastKey)) > 0
+  local entries = column(1, calls)
+  local mayExist = not entries or call('EXISTS', unpack(entries)) > 0
   for _ = 1, calls do
-    local entry, mark, asked = nextKey(), nextKey(), nextArgument()
+    local entry, mark, asked = nextCall()
     if asked ~= request then
       request, mode, replaces, longestCooldown, ownTags = match(asked, '^((%a+) (%d) (%d+) (.*))$')
       terms = US .. stamp .. US .. ownTags .. US .. string.format('%.0f', now + longest) .. US
@@ -155,9 +169,11 @@ export const FILL: Operation = operation('fill', {
   mayGrow()
   local stamp = stampOf(generations.loaded, pinAll(longest))
   local spent, lease, own, leased, heard, quiet, unheard = {}
+  local marks = column(2, calls)
+  local texts, ended = marks and call('MGET', unpack(marks)), {}
   pinned = {}
-  for _ = 1, calls do
-    local entry, mark, asked = nextKey(), nextKey(), nextArgument()
+  for index = 1, calls do
+    local entry, mark, asked = nextCall()
     if asked ~= lease then
       lease, own, leased, heard = match(asked, '^((%S+) (%S+) ?(.*))$')
       quiet, unheard = US .. own .. US, heard ~= '' and recordsAfter(heard)
@@ -168,7 +184,7 @@ export const FILL: Operation = operation('fill', {
       isBehind = not unheard or mention(unheard, keyAt, keyAt + count) or mention(unheard, firstMark, firstMark) or mention(unheard, firstMark + 2, firstMark + 1 + tags)
       start, stands = start .. identity .. pinSources(count), match(leased, '^[^,]*') == generations.loaded
     end
-    local text = not (isBehind or spent[mark]) and typed(try('GET', mark)) or ''
+    local text = not (isBehind or spent[mark]) and (texts and not ended[mark] and texts[index] or typed(try('GET', mark))) or ''
     if stands and sub(text, 1, #quiet) == quiet and sub(text, -1) == US then
       -- The usual case: nobody shares the lease or waits for it, and nothing depends on the key.
       spent[mark], spent[#spent + 1] = true, mark
@@ -178,6 +194,7 @@ export const FILL: Operation = operation('fill', {
       -- Once the lease has gone, nothing says whether somebody waits for it.
       if holder ~= own or flags ~= '' then announce((stands and 'n' or '-') .. sub(mark, nameStart) .. US .. own) end
       if holder == own then endLease(mark, text, stands) end
+      ended[mark] = true
     end
     store(entry, stands and not isBehind and start)
     reply(isBehind and (match(state[2 + route.first] or '', '^%S+') or '0-0') or stands and 1 or 0)

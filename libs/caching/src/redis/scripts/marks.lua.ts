@@ -37,7 +37,9 @@ end
 
 -- Invalidates marks of the run's cache, and with them its mark 'any'.
 local function invalidate(marks)
-  for index = 1, #marks do announce('x' .. sub(marks[index], nameStart)) end
+  local names = {}
+  for index = 1, #marks do names[index] = sub(marks[index], nameStart) end
+  announce('x' .. table.concat(names, '\nx'))
   call('UNLINK', KEYS[firstMark + 1], unpack(marks))
 end
 `;

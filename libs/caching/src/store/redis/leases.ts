@@ -99,7 +99,8 @@ export class Leases {
   fill(lease: RedisLease, entry: Entry, proof: Proof | undefined): Promise<Filled> {
     const { partition, id } = lease;
     const { backlog, cache } = this;
-    const sources = proof ? entry.sources.filter((mark) => !proof.tokens.has(mark)) : NO_SOURCES;
+    const isProven = !proof || proof.tokens.size === entry.sources.length;
+    const sources = isProven ? NO_SOURCES : entry.sources.filter((mark) => !proof.tokens.has(mark));
     return new Promise((resolve) => {
       // A lease may be intact although this process has since tried to remove the key.
       if (backlog.coversEntry(partition, cache.name, id, entry.tags) || backlog.coversAny(partition, sources)) {
@@ -131,8 +132,10 @@ export class Leases {
 
   private preambleOf(lease: RedisLease, entry: Entry, { tokens, heard }: Proof, sources: readonly Mark[]): Preamble {
     const { cache } = this;
-    // The last, empty item makes a separator for the script to go on from.
-    const pinned = [...[...tokens].flat(), ...(sources.length > 0 && tokens.size > 0 ? [''] : [])];
+    const pinned: string[] = [];
+    for (const [mark, token] of tokens) pinned.push(mark, token);
+    // An empty item makes a separator for the script to go on from.
+    if (pinned.length > 0 && sources.length > 0) pinned.push('');
     const identity = writeIdentity(cache.version, graceOf(cache), entry.tags, pinned).slice(0, -1);
     const args = [`${lease.text} ${heard.id} ${heard.from}`, identity, sources.length, ...sources];
     return { keys: sources.map((mark) => keyOf(lease.partition.keys, mark)), args, headerAfterSources: true };
