@@ -1,0 +1,330 @@
+import { AsyncResource } from 'node:async_hooks';
+import type * as Standalone from 'nestjs-coherent-cache/standalone';
+import type { Checker } from './checker.js';
+import { DataSource, type QueryRunner } from './database.js';
+import { FIRST_PORT } from './network.js';
+import { type Action, type Change, FIELDS, type Key, type Setting } from './plan.js';
+import type { Call, Load, Origin, Read, Transaction, Write } from './records.js';
+import { describeCall, describeChange } from './story.js';
+import { virtual } from './virtual-process.js';
+
+export type Library = Pick<typeof Standalone, 'createCaching'>;
+type AnyCache = Omit<Standalone.Cache<any>, 'kind' | 'set'> &
+  Pick<Standalone.HashCache<any>, 'getField' | 'removeFields'> &
+  Pick<Standalone.SetCache<any>, 'add' | 'members' | 'removeMember'> & { set(...args: unknown[]): Promise<boolean> };
+
+/** What the apps of one history share. */
+export interface Stage {
+  readonly library: Library;
+  readonly setting: Setting;
+  readonly checker: Checker;
+  /** The number of the value that each member of a set is. */
+  readonly members: Map<string, number>;
+  pause(gate: number, app: App): Promise<void>;
+  tell?(line: string): void;
+}
+
+/** Where an action runs. */
+interface Scope {
+  /** Innermost first. */
+  readonly loads: readonly Load[];
+  readonly transaction?: Transaction;
+  readonly runner?: QueryRunner;
+}
+
+class LoaderFailure {
+  constructor(readonly origin: Origin) {}
+}
+
+const ROLLBACK = Symbol('rollback');
+const SILENT = { log() {}, warn() {}, error() {} };
+
+/** One process of the application. It performs actions through the public API, and tells the checker of each. */
+export class App {
+  isAlive = true;
+  /** How many of its programs have not ended. */
+  running = 0;
+  readonly caching: Standalone.StandaloneCaching;
+  private readonly database = new DataSource();
+  private readonly caches = new Map<string, AnyCache>();
+  private readonly runners = new Map<QueryRunner, Transaction>();
+  private readonly checker: Checker;
+
+  constructor(
+    readonly name: string,
+    private readonly stage: Stage,
+  ) {
+    const { masters, caches, usesRunners } = stage.setting;
+    const address = { host: name, port: FIRST_PORT };
+    const redis = masters > 1 ? { cluster: [address], partitions: masters } : address;
+    this.checker = stage.checker;
+    this.caching = stage.library.createCaching({ appName: 'app', redis }, { logger: SILENT });
+    if (usesRunners) this.caching.followTransactions(this.database);
+    for (const cache of caches) if (!cache.isLate) this.cache(cache.name);
+  }
+
+  /** In an async context of its own, as a request is. */
+  start(body: readonly Action[]): void {
+    new AsyncResource('Request').runInAsyncScope(() => this.watch(this.run(body, { loads: [] })));
+  }
+
+  private watch(program: Promise<unknown>): void {
+    this.running++;
+    void program
+      .catch((error: Error) => this.isAlive && this.checker.report('Rejection', `On ${this.name}: ${error.stack}`))
+      .finally(() => this.running--);
+  }
+
+  private cache(name: string): AnyCache {
+    const { kind, policy } = this.checker.cacheOf(name);
+    if (!this.caches.has(name)) this.caches.set(name, this.caching.get({ name, kind, policy } as never) as never);
+    return this.caches.get(name)!;
+  }
+
+  private tell(line: string): void {
+    if (this.isAlive) this.stage.tell?.(`${this.name}: ${line}`);
+  }
+
+  private async run(body: readonly Action[], scope: Scope): Promise<void> {
+    for (const action of body) await this.perform(action, scope);
+  }
+
+  private perform(action: Action, scope: Scope): Promise<unknown> | undefined {
+    if (!this.isAlive) return new Promise(() => {});
+    if (scope.loads.length === 0) void scope.runner?.query('UPDATE');
+    switch (action.do) {
+      case 'get':
+      case 'peek':
+      case 'getOrAdd':
+      case 'getOrAddMany':
+        return this.read(action, scope);
+      case 'pause':
+        return this.stage.pause(action.gate, this);
+      case 'together':
+        return Promise.all(action.body.map(async (part) => this.perform(part, scope)));
+      case 'leaveBehind':
+        return void this.watch(this.stage.pause(action.gate, this).then(() => this.run(action.body, scope)));
+      case 'transaction':
+      case 'runner':
+        return this.transact(action.do, action.body, action.commits);
+      case 'savepoint':
+        return this.savepoint(action.body, action.commits, scope);
+      case 'borrowRunner': {
+        const [runner, transaction] = [...this.runners][0] ?? [];
+        if (runner) this.tell('the loader reads through the open runner');
+        scope.loads[0]!.transaction ??= transaction;
+        return runner?.query('SELECT');
+      }
+      default:
+        return this.write(action, scope);
+    }
+  }
+
+  private async read(action: Extract<Action, { do: 'get' | 'peek' } | { keys: Key[] }>, scope: Scope): Promise<void> {
+    const { checker } = this;
+    const [keys, item] = 'keys' in action ? [action.keys] : [[action.key], action.item];
+    const plan = checker.cacheOf(keys[0]!.cache);
+    const call: Call = {
+      text: describeCall(action),
+      app: this.name,
+      keys,
+      loads: 'keys' in action,
+      began: checker.tick(),
+      beganAt: virtual.elapsed,
+      turn: virtual.turn,
+      transaction: scope.transaction,
+      ended: Infinity,
+    };
+    checker.calls.push(call);
+    let answers: unknown[];
+    try {
+      answers = await ('keys' in action ? this.load(action, call, scope) : this.get(action.do, action.key, item));
+    } catch (error) {
+      if (!(error instanceof LoaderFailure) && !(plan.kind === 'set' && isUnavailable(error))) throw error;
+      // A batch does not say which of its keys has failed.
+      answers = error instanceof LoaderFailure && keys.length === 1 ? [error] : [];
+    }
+    if (!this.isAlive) return;
+    call.ended = checker.tick();
+    const reads = answers.map((answer, index): Read => {
+      const key = keys[index]!;
+      return { call, key, cache: plan, item, seen: this.seenIn(answer, call, key, item) };
+    });
+    const told = reads.map(
+      ({ seen }) => [...new Set(seen.map(({ origin }) => `#${origin.number}`))].join('+') || 'nothing',
+    );
+    this.tell(`${call.text} gives ${told.join(', ') || 'an error'}`);
+    for (const read of reads) checker.judge(read);
+    scope.loads[0]?.reads.push(...reads);
+  }
+
+  private async get(method: 'get' | 'peek', { cache: name, id }: Key, item: string | undefined): Promise<unknown[]> {
+    const cache = this.cache(name);
+    if (this.checker.cacheOf(name).kind === 'set') return [await cache.members(id)];
+    return [await (item ? cache.getField(id, item) : cache[method](id))];
+  }
+
+  private seenIn(answer: any, call: Call, key: Key, item: string | undefined): Read['seen'] {
+    const { origins } = this.checker;
+    if (answer instanceof LoaderFailure) return [{ origin: answer.origin }];
+    if (answer === undefined) {
+      // Nothing carries no number, so its origin is known only if one load alone can have given it.
+      const possible = origins.filter(
+        (it) => 'load' in it && it.load.outcome === 'nothing' && it.load.keys.includes(key),
+      );
+      return call.loads && possible.length === 1 ? [{ origin: possible[0]! }] : [];
+    }
+    if (Array.isArray(answer))
+      return answer.map((name) => ({ origin: origins[this.stage.members.get(name)!]!, item: name }));
+    if ('number' in answer) return [{ origin: origins[answer.number]!, item }];
+    return Object.keys(answer).map((field) => ({ origin: origins[answer[field].number]!, item: field }));
+  }
+
+  private async load(action: Extract<Action, { keys: Key[] }>, call: Call, scope: Scope): Promise<unknown[]> {
+    const { checker } = this;
+    const { keys, body, outcome } = action;
+    const [first] = keys as [Key];
+    const loader = async (missing: Key[]): Promise<unknown> => {
+      const { transaction } = scope;
+      const never = { ended: Infinity, endedInTurn: Infinity };
+      const load: Load = {
+        app: this.name,
+        call,
+        keys: missing,
+        outcome,
+        began: checker.tick(),
+        reads: [],
+        transaction,
+        ...never,
+      };
+      const origin = { number: checker.origins.length, load };
+      checker.origins.push(origin);
+      checker.loads.push(load);
+      this.tell(`the loader of ${call.text} starts on #${origin.number}`);
+      await this.run(body, { ...scope, loads: [load, ...scope.loads] });
+      [load.ended, load.endedInTurn] = [checker.tick(), virtual.turn];
+      if (outcome === 'failure') throw new LoaderFailure(origin);
+      return outcome === 'nothing' ? undefined : this.valueOf(first, origin.number, outcome === 'refused');
+    };
+    const options = {
+      tags: first.hasResultTags ? () => first.tags : first.tags,
+      ...(outcome === 'expired' && { ttl: () => 0 }),
+    };
+    const cache = this.cache(first.cache);
+    if (action.do === 'getOrAdd') return [await cache.getOrAdd(first.id, () => loader(keys), options)];
+    const loadMany = (missing: Key[]) => loader(missing).then((value) => new Map(missing.map((key) => [key, value])));
+    const found = await cache.getOrAddMany(keys, loadMany, { ...options, key: ({ id }) => id });
+    return keys.map((key) => found.get(key));
+  }
+
+  private valueOf(key: Key, number: number, isRefused = false): object {
+    const value = isRefused ? { number, refused() {} } : { number };
+    return this.checker.cacheOf(key.cache).kind === 'hash'
+      ? Object.fromEntries(FIELDS.map((field) => [field, value]))
+      : value;
+  }
+
+  private async write(change: Change, scope: Scope): Promise<void> {
+    const { checker } = this;
+    const isOnSet = checker.isOnSet(change);
+    const transaction = isOnSet ? undefined : scope.transaction;
+    const value = change.do === 'set' || change.do === 'put' ? checker.origins.length : undefined;
+    const write = this.begin({ change, within: scope.loads, value, phase: transaction && 'inside' });
+    if (value !== undefined) checker.origins.push({ number: value, write, transaction });
+    transaction?.writes.push(write);
+    const text = describeChange(change) + (value === undefined ? '' : ` as #${value}`);
+    this.tell(`calls ${text}`);
+    const accepted = await this.send(change, value!, isOnSet).catch((error: unknown) => {
+      if (isOnSet && isUnavailable(error)) return false;
+      throw error;
+    });
+    if (!this.isAlive) return;
+    [write.resolved, write.accepted] = [checker.tick(), accepted];
+    if (accepted && !transaction) [write.confirmed, write.confirmedAt] = [write.resolved, virtual.elapsed];
+    this.tell(`${text} resolves ${accepted}`);
+  }
+
+  private begin(what: Pick<Write, 'change' | 'within' | 'value' | 'phase'>): Write {
+    const never = { resolved: Infinity, confirmed: Infinity, confirmedAt: Infinity };
+    const write = {
+      ...what,
+      ...never,
+      app: this.name,
+      began: this.checker.tick(),
+      turn: virtual.turn,
+      heard: new Map(),
+    };
+    this.checker.writes.push(write);
+    return write;
+  }
+
+  private send(change: Change, number: number, isOnSet: boolean): Promise<boolean> {
+    if (change.do === 'clear') return this.cache(change.cache).clear();
+    if (change.do === 'invalidateTag')
+      return (change.cache ? this.cache(change.cache) : this.caching).invalidateTag(change.tag);
+    const { id, tags } = change.key;
+    const cache = this.cache(change.key.cache);
+    if (!('item' in change))
+      return change.do === 'set' ? cache.set(id, this.valueOf(change.key, number), { tags }) : cache.remove(id);
+    const { item } = change;
+    if (!isOnSet)
+      return change.do === 'put'
+        ? cache.set(id, { [item]: { number } }, { mode: 'merge' })
+        : cache.removeFields(id, [item]);
+    if (change.do === 'put') this.stage.members.set(item, number);
+    return (change.do === 'put' ? cache.add(id, item) : cache.removeMember(id, item)).then(() => true);
+  }
+
+  private async transact(style: 'transaction' | 'runner', body: readonly Action[], commits: boolean): Promise<void> {
+    const { checker } = this;
+    const transaction: Transaction = { app: this.name, committed: Infinity, writes: [] };
+    let repeated: Write[] = [];
+    const work = async (runner?: QueryRunner): Promise<void> => {
+      await this.run(body, { loads: [], transaction, runner });
+      if (!this.isAlive) return new Promise(() => {});
+      this.tell(commits ? 'commits' : 'rolls back');
+      if (commits) transaction.committed = checker.tick();
+      repeated = transaction.writes.map(({ change, value, accepted }) => {
+        const write = Object.assign(this.begin({ change, within: [], value, phase: 'end' }), { accepted });
+        if (value !== undefined) Object.assign(checker.origins[value]!, { write });
+        return write;
+      });
+    };
+    if (style === 'transaction') {
+      await this.caching
+        .transaction(() => work().then(() => commits || Promise.reject(ROLLBACK)))
+        .catch(ignoreRollback);
+    } else {
+      const runner = this.database.createQueryRunner();
+      await runner.startTransaction();
+      this.runners.set(runner, transaction);
+      await work(runner);
+      this.runners.delete(runner);
+      await (commits ? runner.commitTransaction() : runner.rollbackTransaction());
+    }
+    if (!this.isAlive) return;
+    for (const write of repeated) write.resolved = checker.tick();
+    this.tell('the transaction has ended');
+  }
+
+  private async savepoint(body: readonly Action[], isKept: boolean, scope: Scope): Promise<void> {
+    const { writes } = scope.transaction!;
+    const before = writes.length;
+    const work = async (): Promise<void> => {
+      await this.run(body, scope);
+      if (isKept) return;
+      for (const { value } of writes.slice(before))
+        if (value !== undefined) Object.assign(this.checker.origins[value]!, { isUndone: true });
+      await (scope.runner ? scope.runner.query('ROLLBACK TO SAVEPOINT inner') : Promise.reject(ROLLBACK));
+    };
+    await (scope.runner ? work() : this.caching.transaction(work).catch(ignoreRollback));
+  }
+}
+
+function ignoreRollback(error: unknown): void {
+  if (error !== ROLLBACK) throw error;
+}
+
+function isUnavailable(error: unknown): boolean {
+  return (error as Error).name === 'CacheUnavailableError';
+}

@@ -1,0 +1,103 @@
+// Plays one seed after another, and tells the story of a failure.
+import { createHash, randomInt } from 'node:crypto';
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { parseArgs } from 'node:util';
+import { closeAll } from '../rig/cleanup.js';
+import type { Library } from './app.js';
+import { History, type Result, type Rig } from './history.js';
+import { FAMILIES, type Family } from './plan.js';
+import { Scheduler } from './scheduler.js';
+import { shrink } from './shrink.js';
+import { describeSetting } from './story.js';
+import { realSeconds, takeOverProcess } from './virtual-process.js';
+import { VirtualRedis } from './virtual-redis.js';
+
+const USAGE = `Usage: npm run simulate -- [options]
+  --seed <n>          The seed of the first history. Each further one adds 1. Default: random.
+  --seconds <n>       Stop after this long. Default: 60, unless --histories is given.
+  --histories <n>     Stop after this many.
+  --failures <n>      Stop after this many failures. Default: 1.
+  --library <folder>  Another build, such as its dist/esm.
+  --without <a,b>     Leave out some of: ${FAMILIES.join(', ')}.
+  --ignore <pattern>  Pass over failures whose rule matches.
+  --trace             Show every request, reply and ring in a story.`;
+
+function readOptions() {
+  const text = { type: 'string' } as const;
+  const numbers = { seed: text, seconds: text, histories: text, failures: text };
+  const { values } = parseArgs({
+    options: { ...numbers, library: text, without: text, ignore: text, trace: { type: 'boolean' } },
+  });
+  const number = (name: keyof typeof numbers, fallback: number): number => {
+    if (values[name] === undefined) return fallback;
+    if (!/^\d+$/.test(values[name])) throw new Error(`--${name} cannot be "${values[name]}".`);
+    return Number(values[name]);
+  };
+  const without = (values.without?.split(',') ?? []) as Family[];
+  for (const family of without) if (!FAMILIES.includes(family)) throw new Error(`There is no family "${family}".`);
+  return {
+    ...values,
+    without,
+    ignore: values.ignore === undefined ? undefined : new RegExp(values.ignore),
+    seed: number('seed', randomInt(1e9)),
+    seconds: number('seconds', values.histories ? Infinity : 60),
+    histories: number('histories', Infinity),
+    failures: number('failures', 1),
+  };
+}
+
+type Options = ReturnType<typeof readOptions>;
+
+async function tellStory(rig: Rig, failure: Result, options: Options): Promise<void> {
+  const plan = await shrink(rig, failure);
+  console.log(describeSetting(plan.setting));
+  const trace = options.trace ? (line: string) => console.log(`          ${line}`) : undefined;
+  const { violation } = await History.replay(rig, plan, { tell: console.log, trace });
+  console.log(`${violation!.rule}: ${violation!.text}`);
+  const without = options.without.length > 0 ? ` --without ${options.without.join()}` : '';
+  const library = options.library ? ` --library ${options.library}` : '';
+  console.log(`Replay: npm run simulate -- --seed ${plan.setting.seed} --histories 1${without}${library}\n`);
+}
+
+async function simulate(options: Options): Promise<number> {
+  const redis = await VirtualRedis.start();
+  takeOverProcess();
+  const library: Library = await (options.library
+    ? import(pathToFileURL(resolve(options.library, 'standalone/index.js')).href)
+    : import('nestjs-coherent-cache/standalone'));
+  const rig = { library, redis };
+  const began = realSeconds();
+  const seconds = (): number => realSeconds() - began;
+  const fingerprint = createHash('sha1');
+  let [histories, answers, failures] = [0, 0, 0];
+  while (histories < options.histories && seconds() < options.seconds && failures < options.failures) {
+    const seed = options.seed + histories++;
+    const scheduler = new Scheduler(seed, options.without);
+    const result = await new History(rig, scheduler.setting).play(scheduler.next);
+    answers += result.answers;
+    fingerprint.update(result.fingerprint);
+    if (!result.violation || options.ignore?.test(result.violation.rule)) continue;
+    failures++;
+    console.log(`Seed ${seed} fails, after ${histories} histories and ${seconds().toFixed(1)} s.`);
+    await tellStory(rig, result, options);
+  }
+  console.log(
+    `${histories} histories from seed ${options.seed} in ${seconds().toFixed(1)} s: ${answers} answers, ` +
+      `${failures} failures, fingerprint ${fingerprint.digest('hex').slice(0, 12)}.`,
+  );
+  return failures;
+}
+
+let options: Options;
+try {
+  options = readOptions();
+} catch (error) {
+  console.error(`${(error as Error).message}\n${USAGE}`);
+  process.exit(2);
+}
+try {
+  process.exitCode = (await simulate(options)) > 0 ? 1 : 0;
+} finally {
+  await closeAll();
+}

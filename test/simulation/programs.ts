@@ -1,0 +1,146 @@
+import type { Chance } from './chance.js';
+import { type Action, type Change, type Family, FIELDS, type Key, type Outcome, type Setting } from './plan.js';
+
+/** Makes up the code that apps run. Loaders read the keys that come before their own, so the first keys are the sources. */
+export class Programs {
+  private gates = 0;
+  private members = 0;
+  private readonly weights: Record<
+    'get' | 'load' | 'change' | 'set' | 'remove' | 'item' | 'tag' | 'clear' | 'odd',
+    number
+  >;
+  private readonly pausing: number;
+  private readonly sourceBias: number;
+
+  constructor(
+    private readonly chance: Chance,
+    private readonly families: ReadonlySet<Family>,
+    private readonly setting: Setting,
+  ) {
+    const weight = (): number => chance.pick([0.3, 1, 4]);
+    this.weights = {
+      get: chance.pick([1, 3]),
+      load: chance.pick([4, 8]),
+      change: chance.pick([1, 2, 4]),
+      set: weight(),
+      remove: weight(),
+      item: 2 * weight(),
+      tag: weight(),
+      clear: weight(),
+      odd: chance.pick([0.2, 0.5, 1]),
+    };
+    this.pausing = chance.pick([0.2, 0.5, 0.8]);
+    this.sourceBias = chance.pick([0, 0.7, 1]);
+  }
+
+  next(): Action[] {
+    const { chance } = this;
+    const commits = chance.happens(0.6);
+    return chance.weigh<Action[]>([
+      [8, () => [this.call(false)]],
+      [1, () => [this.call(false), this.call(false)]],
+      [this.if('sameTick', 3), () => [{ do: 'together', body: this.several(() => this.call(false), 2) }]],
+      [this.if('transactions', 2), () => [{ do: 'transaction', body: this.transactionBody(), commits }]],
+      [this.if('runners', 2), () => [{ do: 'runner', body: this.transactionBody(), commits }]],
+    ]);
+  }
+
+  private if(family: Family, weight: number): number {
+    return this.families.has(family) ? weight : 0;
+  }
+
+  private several<T>(make: () => T, least: number): T[] {
+    return Array.from({ length: least + this.chance.below(2) }, make);
+  }
+
+  private pause(): Action[] {
+    return this.chance.happens(this.pausing) ? [{ do: 'pause', gate: ++this.gates }] : [];
+  }
+
+  private kindOf(key: Key): string {
+    return this.setting.caches.find(({ name }) => name === key.cache)!.kind;
+  }
+
+  private transactionBody(): Action[] {
+    const { chance } = this;
+    const call = (): Action => (chance.happens(0.5) ? this.change() : this.call(true));
+    const step = (): Action =>
+      chance.happens(0.15) ? { do: 'savepoint', body: this.several(call, 1), commits: chance.happens(0.4) } : call();
+    return [...this.several(() => [step(), ...this.pause()], 1).flat(), ...this.pause()];
+  }
+
+  private call(inTransaction: boolean): Action {
+    const { chance, weights } = this;
+    const key = chance.pick(this.setting.keys);
+    return chance.weigh<Action>([
+      [weights.get, () => this.get(key)],
+      [weights.load, () => this.load(key, 0, inTransaction)],
+      [weights.change, () => this.change()],
+    ]);
+  }
+
+  private get(key: Key): Action {
+    const kind = this.kindOf(key);
+    if (kind === 'hash' && this.chance.happens(0.5)) return { do: 'get', key, item: this.chance.pick(FIELDS) };
+    return { do: kind === 'value' && this.chance.happens(0.1) ? 'peek' : 'get', key };
+  }
+
+  private load(key: Key, depth: number, inTransaction: boolean): Action {
+    const { chance, weights, families } = this;
+    const all = this.setting.keys;
+    const kind = this.kindOf(key);
+    if (kind === 'set' || depth > 2) return this.get(key);
+    const isBatch = kind === 'value' && families.has('batches') && chance.happens(0.4);
+    const keys = isBatch
+      ? all.filter((other) => other === key || (other.cache === key.cache && chance.happens(0.7)))
+      : [key];
+    const sources = families.has('cycles') ? all : all.slice(0, all.indexOf(keys[0]!));
+    const read = (): Action => {
+      const source = chance.happens(0.5) ? sources.at(-1)! : chance.pick(sources);
+      return chance.happens(0.65) ? this.load(source, depth + 1, inTransaction) : this.get(source);
+    };
+    const body: Action[] = chance.happens(0.3) ? this.pause() : [];
+    if (families.has('derived') && sources.length > 0 && chance.happens(0.9)) {
+      const reads = chance.happens(0.8) ? [read()] : [read(), read()];
+      body.push(...(reads.length > 1 && chance.happens(0.5) ? [{ do: 'together' as const, body: reads }] : reads));
+    }
+    if (!inTransaction) {
+      if (chance.happens(this.if('loaderWrites', 0.2))) body.push(this.change());
+      if (chance.happens(this.if('leftBehind', 0.4)))
+        body.push({ do: 'leaveBehind', gate: ++this.gates, body: [this.change()] });
+    }
+    body.push(...this.pause());
+    // Whatever came after it would be inside the transaction too.
+    if (!inTransaction && chance.happens(this.if('runners', 0.4))) body.push({ do: 'borrowRunner' });
+    const outcome = chance.weigh<Outcome>([
+      [1, () => 'value'],
+      [this.if('failures', weights.odd), () => 'failure'],
+      [this.if('uncached', weights.odd), () => chance.pick(['nothing', 'refused', 'refused', 'expired'])],
+    ]);
+    return { do: isBatch ? 'getOrAddMany' : 'getOrAdd', keys, body, outcome };
+  }
+
+  private change(): Change {
+    const { chance, weights } = this;
+    const { keys } = this.setting;
+    const key = chance.pick(
+      chance.happens(this.sourceBias) ? keys.filter(({ cache }) => cache === keys[0]!.cache) : keys,
+    );
+    const { cache } = key;
+    const kind = this.kindOf(key);
+    const tag = chance.pick([...key.tags, ...key.tags, 't']);
+    const changeItem = (): Change => {
+      const puts = chance.happens(0.75);
+      const member = puts ? ++this.members : this.members - chance.below(2);
+      return { do: puts ? 'put' : 'drop', key, item: kind === 'hash' ? chance.pick(FIELDS) : `m${member}` };
+    };
+    return chance.weigh<Change>([
+      [kind === 'set' ? 0 : weights.set, () => ({ do: 'set', key })],
+      [weights.remove, () => ({ do: 'remove', key })],
+      [kind === 'value' ? 0 : weights.item, changeItem],
+      [kind === 'set' ? 0 : this.if('tags', weights.tag), () => ({ do: 'invalidateTag', cache, tag })],
+      [this.if('tags', this.if('appTags', weights.tag)), () => ({ do: 'invalidateTag', tag })],
+      [this.if('clear', weights.clear), () => ({ do: 'clear', cache })],
+    ]);
+  }
+}
