@@ -68,6 +68,11 @@ export class App {
     new AsyncResource('Request').runInAsyncScope(() => this.watch(this.run(body, { loads: [] })));
   }
 
+  readEverything(): void {
+    const keys = this.stage.setting.keys.filter(({ cache }) => this.caches.has(cache));
+    this.start([{ do: 'together', body: keys.map((key) => ({ do: 'get', key })) }]);
+  }
+
   private watch(program: Promise<unknown>): void {
     this.running++;
     void program
@@ -136,6 +141,7 @@ export class App {
       ended: Infinity,
     };
     checker.calls.push(call);
+    scope.loads[0]?.calls.push(call);
     let answers: unknown[];
     try {
       answers = await ('keys' in action ? this.load(action, call, scope) : this.get(action.do, action.key, item));
@@ -170,7 +176,11 @@ export class App {
     if (answer === undefined) {
       // Nothing carries no number, so its origin is known only if one load alone can have given it.
       const possible = origins.filter(
-        (it) => 'load' in it && it.load.outcome === 'nothing' && it.load.keys.includes(key),
+        (it) =>
+          'load' in it &&
+          it.load.outcome === 'nothing' &&
+          it.load.ended > this.checker.rested &&
+          it.load.keys.includes(key),
       );
       return call.loads && possible.length === 1 ? [{ origin: possible[0]! }] : [];
     }
@@ -193,6 +203,7 @@ export class App {
         keys: missing,
         outcome,
         began: checker.tick(),
+        calls: [],
         reads: [],
         transaction,
         ...never,

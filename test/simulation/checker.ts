@@ -19,6 +19,8 @@ export class Checker {
   readonly origins: Origin[] = [];
   /** From this tick on rings may be lost, and loads repeated. */
   troubled = Infinity;
+  /** No call was under way at this tick. */
+  rested = 0;
   answers = 0;
   private ticks = 0;
 
@@ -67,10 +69,12 @@ export class Checker {
 
   /** Promise 4, for when all loaders have ended. */
   judgeLoads(): void {
+    const { rested } = this;
+    this.rested = this.tick();
     for (const key of this.setting.keys) {
-      const loads = this.loads.filter((load) => load.keys.includes(key));
+      const loads = this.loads.filter((load) => load.began > rested && load.keys.includes(key));
       const isLocal = this.cacheOf(key.cache).policy.provider === 'memory';
-      const related = this.sourcesOf(key);
+      const related = loads.length > 1 && this.sourcesOf(key);
       if (!related) continue;
       for (const [index, second] of loads.entries()) {
         const earlier = loads.slice(0, index);
@@ -193,7 +197,7 @@ export class Checker {
   private sourcesOf(key: Key, path: readonly Key[] = []): Key[] | undefined {
     if (path.includes(key)) return undefined;
     const loads = this.loads.filter((load) => load.keys.includes(key));
-    const direct = new Set(loads.flatMap((load) => load.reads.flatMap((read) => read.call.keys)));
+    const direct = new Set(loads.flatMap((load) => load.calls.flatMap((call) => call.keys)));
     const sources = [...direct].map((source) => this.sourcesOf(source, [...path, key]));
     return sources.includes(undefined) ? undefined : [key, ...(sources as Key[][]).flat()];
   }

@@ -1,7 +1,7 @@
 import { App, type Library, type Stage } from './app.js';
 import { Checker } from './checker.js';
 import { Network } from './network.js';
-import { type Action, appName, type Move, type Plan, type Setting } from './plan.js';
+import { appName, type Move, type Plan, type Setting } from './plan.js';
 import type { Violation } from './records.js';
 import { describeMove } from './story.js';
 import { virtual } from './virtual-process.js';
@@ -29,9 +29,6 @@ export interface Result {
   readonly fingerprint: string;
 }
 
-/** Gives the next move, or `undefined` at the end. */
-export type Mover = (history: History) => Move | undefined | Promise<Move | undefined>;
-
 /** One short life of a few apps on an empty Redis. */
 export class History implements Stage {
   readonly library: Library;
@@ -43,7 +40,7 @@ export class History implements Stage {
   apps: App[] = [];
   paused: { gate: number; app: App; resume(): void }[] = [];
   private started = 0;
-  private isEnding = false;
+  private isResting = false;
 
   constructor(
     readonly rig: Rig,
@@ -53,22 +50,21 @@ export class History implements Stage {
     this.library = rig.library;
     this.tell = tell && ((line) => tell(`      ${line}`));
     this.checker = new Checker(setting);
-    this.network = new Network(rig.redis, setting.masters, trace);
+    this.network = new Network(rig.redis, setting, trace);
     this.headline = tell;
   }
 
   private readonly headline: Telling['tell'];
 
   static replay(rig: Rig, { setting, moves }: Plan, telling?: Telling): Promise<Result> {
-    let next = 0;
-    return new History(rig, setting, telling).play(() => moves[next++]);
+    return new History(rig, setting, telling).play(moves);
   }
 
   pause(gate: number, app: App): Promise<void> {
-    return this.isEnding ? Promise.resolve() : new Promise((resume) => this.paused.push({ gate, app, resume }));
+    return this.isResting ? Promise.resolve() : new Promise((resume) => this.paused.push({ gate, app, resume }));
   }
 
-  async play(mover: Mover): Promise<Result> {
+  async play(source: Iterable<Move> | AsyncIterable<Move>): Promise<Result> {
     const { checker, setting, network } = this;
     const moves: Move[] = [];
     const crash = (error: unknown): void => checker.report('Unhandled error', String((error as Error)?.stack ?? error));
@@ -78,13 +74,12 @@ export class History implements Stage {
       await this.rig.redis.reset();
       for (let index = 0; index < setting.apps; index++) this.startApp();
       await this.wait(1);
-      while (checker.violations.length === 0) {
-        const move = await mover(this);
-        if (!move) break;
+      for await (const move of source) {
         this.headline?.(`${String(moves.length + 1).padStart(3)}. ${describeMove(move)}`);
         moves.push(move);
         await this.make(move);
-        await this.wait(1);
+        await this.wait(1, move.hops);
+        if (checker.violations.length > 0) break;
       }
       if (checker.violations.length === 0) await this.end();
       await virtual.settle();
@@ -128,6 +123,8 @@ export class History implements Stage {
         return network.cut(move.link);
       case 'evict':
         return this.rig.redis.run(['DEL', move.key]);
+      case 'rest':
+        return this.rest();
       case 'kill':
         return this.kill(move.app);
     }
@@ -143,10 +140,10 @@ export class History implements Stage {
     this.startApp();
   }
 
-  private async wait(milliseconds: number): Promise<void> {
+  private async wait(milliseconds: number, hops = Infinity): Promise<void> {
     const until = virtual.elapsed + milliseconds;
-    do await this.network.flow();
-    while (virtual.fireNext(until));
+    await this.network.flow(hops);
+    while (virtual.fireNext(until)) await this.network.flow(hops === Infinity ? hops : 0);
     this.noteProgress();
   }
 
@@ -167,17 +164,24 @@ export class History implements Stage {
       for (const { name } of quiet) if (confirmed < Infinity && !heard.has(name)) heard.set(name, checker.tick());
   }
 
-  /** Lets everything finish, and reads every key in every app: at once, and when all bounds have passed. */
-  private async end(): Promise<void> {
+  private async rest(): Promise<void> {
     const { checker, network } = this;
-    this.headline?.('  Then everything goes on, and each app reads every key.');
-    network.held.clear();
-    await this.wait(1);
-    this.isEnding = true;
+    // A held lane stays so until the paused loaders have got as far as they can.
+    this.isResting = true;
     for (const { resume } of this.paused.splice(0)) resume();
+    await this.wait(1);
+    network.held.clear();
     await this.finishCalls();
+    this.isResting = false;
     checker.judgeLoads();
     await this.readEverything();
+  }
+
+  /** After a last rest, it lets the bounds pass for what no ring has vouched for. */
+  private async end(): Promise<void> {
+    const { checker, network } = this;
+    this.headline?.(`  At last: ${describeMove({ move: 'rest' })}`);
+    await this.rest();
     const isHeard = checker.writes.every(({ heard, phase }) => phase === 'inside' || heard.size > 0);
     if (isHeard && checker.troubled === Infinity) return;
     if (checker.violations.length > 0) return;
@@ -192,8 +196,7 @@ export class History implements Stage {
   }
 
   private async readEverything(): Promise<void> {
-    const body = this.setting.keys.map((key): Action => ({ do: 'get', key }));
-    for (const app of this.apps) app.start([{ do: 'together', body }]);
+    for (const app of this.apps) app.readEverything();
     await this.finishCalls();
   }
 

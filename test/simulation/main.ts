@@ -74,7 +74,8 @@ async function simulate(options: Options): Promise<number> {
   while (histories < options.histories && seconds() < options.seconds && failures < options.failures) {
     const seed = options.seed + histories++;
     const scheduler = new Scheduler(seed, options.without);
-    const result = await new History(rig, scheduler.setting).play(scheduler.next);
+    const history = new History(rig, scheduler.setting);
+    const result = await history.play(scheduler.moves(history));
     answers += result.answers;
     fingerprint.update(result.fingerprint);
     if (!result.violation || options.ignore?.test(result.violation.rule)) continue;

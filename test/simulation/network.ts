@@ -2,8 +2,8 @@ import { AsyncResource } from 'node:async_hooks';
 import { createHash } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import net from 'node:net';
-import { decodeRequest, FrameSplitter } from '../rig/resp.js';
-import type { Lane, Link } from './plan.js';
+import { decodeRequest, encodeRequest, FrameSplitter } from '../rig/resp.js';
+import type { Lane, Link, Setting } from './plan.js';
 import { virtual } from './virtual-process.js';
 import type { VirtualRedis } from './virtual-redis.js';
 
@@ -71,7 +71,7 @@ export class Network {
 
   constructor(
     private readonly redis: VirtualRedis,
-    private readonly masters: number,
+    private readonly setting: Setting,
     private readonly trace?: (line: string) => void,
   ) {
     Object.assign(net, {
@@ -97,10 +97,10 @@ export class Network {
     return !this.packets.some(({ socket }) => socket.link.app === app);
   }
 
-  /** Delivers all that is not held, and all that follows from it. */
-  async flow(): Promise<void> {
+  /** Delivers all that is not held, and what follows from it. A round trip is two hops. */
+  async flow(hops = Infinity): Promise<void> {
     await virtual.settle();
-    for (;;) {
+    for (let hop = 0; hop < hops; hop++) {
       const free = this.packets.filter(({ lane }) => !this.held.has(lane));
       if (free.length === 0) return;
       await this.deliver(free);
@@ -161,22 +161,30 @@ export class Network {
     this.fingerprint.update(`${virtual.elapsed} ${socket.link.app} ${name} ${words.slice(2).join()}`);
     if (name === 'CLUSTER') return Buffer.from(this.slots(socket.link.app));
     if (name === 'INFO') {
-      const mode = this.masters > 1 ? 'cluster' : 'standalone';
+      const mode = this.setting.masters > 1 ? 'cluster' : 'standalone';
       return Buffer.from(blob(`redis_version:7.0.0\r\nredis_mode:${mode}\r\nrun_id:master${socket.link.master}\r\n`));
     }
     if (name === 'SUBSCRIBE' || name === 'SSUBSCRIBE') socket.channels.add(words[1]!);
-    return this.redis.run(words);
+    return name === 'SCAN' ? this.scan(words) : this.redis.run(words);
+  }
+
+  /** All keys come in the second step, if there is one. */
+  private async scan(words: string[]): Promise<Buffer> {
+    const [page, { scanPages }] = [Number(words[1]), this.setting];
+    const keys = page === 1 % scanPages ? await this.redis.keys(words[words.indexOf('MATCH') + 1]) : [];
+    return Buffer.from(`*2\r\n${blob(String((page + 1) % scanPages))}${encodeRequest(keys)}`, 'latin1');
   }
 
   /** The one server poses as several masters, each with an equal share of the slots. */
   private slots(host: string): string {
-    const edge = (master: number): number => Math.floor((SLOTS * master) / this.masters);
+    const { masters } = this.setting;
+    const edge = (master: number): number => Math.floor((SLOTS * master) / masters);
     const ranges = Array.from(
-      { length: this.masters },
+      { length: masters },
       (_, master) =>
         `*3\r\n:${edge(master)}\r\n:${edge(master + 1) - 1}\r\n*2\r\n${blob(host)}:${FIRST_PORT + master}\r\n`,
     );
-    return `*${this.masters}\r\n${ranges.join('')}`;
+    return `*${masters}\r\n${ranges.join('')}`;
   }
 }
 

@@ -23,6 +23,7 @@ export const FAMILIES = [
   'lifetimes',
   'transactions',
   'runners',
+  'borrowing',
   'waits',
   'cuts',
   'evictions',
@@ -56,6 +57,8 @@ export interface Setting {
   readonly apps: number;
   /** More than one make a cluster. */
   readonly masters: number;
+  /** How many steps a `SCAN` takes, as on a server with many other keys. */
+  readonly scanPages: number;
   readonly usesRunners: boolean;
   readonly caches: readonly CachePlan[];
   readonly keys: readonly Key[];
@@ -94,14 +97,18 @@ export interface Link {
 /** Such as `replies A-0`. */
 export type Lane = string;
 
-/** One decision of the scheduler. After each, all lanes that are not held flow until nothing is left in them. */
-export type Move =
+/** One decision of the scheduler. After it, the lanes that are not held flow: for so many `hops`, or until they are empty. */
+export type Move = Decision & { hops?: number };
+
+type Decision =
   | { move: 'call'; app: string; body: Action[] }
   | { move: 'resume'; gate: number }
   | { move: 'hold' | 'release' | 'pass'; lane: Lane }
   | { move: 'wait'; milliseconds: number }
   | { move: 'cut'; link: Link }
   | { move: 'evict'; key: string }
+  /** Nothing is held or paused any more, all calls end, and each app reads every key of its caches. */
+  | { move: 'rest' }
   /** Another app starts in its place. */
   | { move: 'kill'; app: string };
 

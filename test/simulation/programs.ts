@@ -5,32 +5,58 @@ import { type Action, type Change, type Family, FIELDS, type Key, type Outcome, 
 export class Programs {
   private gates = 0;
   private members = 0;
-  private readonly weights: Record<
-    'get' | 'load' | 'change' | 'set' | 'remove' | 'item' | 'tag' | 'clear' | 'odd',
+  private weights!: Record<
+    'get' | 'load' | 'change' | 'set' | 'remove' | 'item' | 'tag' | 'appTag' | 'clear' | 'odd',
     number
   >;
-  private readonly pausing: number;
-  private readonly sourceBias: number;
+  private pausing!: number;
+  private sourceBias!: number;
+  /** The keys that calls start from. */
+  private targets!: readonly Key[];
 
   constructor(
     private readonly chance: Chance,
     private readonly families: ReadonlySet<Family>,
     private readonly setting: Setting,
-  ) {
-    const weight = (): number => chance.pick([0.3, 1, 4]);
+  ) {}
+
+  remix(): void {
+    const { chance } = this;
+    const { keys } = this.setting;
+    const weight = (): number => chance.pick([0.1, 1, 4]);
     this.weights = {
-      get: chance.pick([1, 3]),
-      load: chance.pick([4, 8]),
-      change: chance.pick([1, 2, 4]),
+      get: chance.pick([0, 0.5, 2]),
+      load: 6,
+      change: chance.pick([1, 3, 6]),
       set: weight(),
       remove: weight(),
       item: 2 * weight(),
-      tag: weight(),
+      tag: 2 * weight(),
+      appTag: weight(),
       clear: weight(),
-      odd: chance.pick([0.2, 0.5, 1]),
+      odd: chance.pick([0, 0.3, 1.5]),
     };
-    this.pausing = chance.pick([0.2, 0.5, 0.8]);
-    this.sourceBias = chance.pick([0, 0.7, 1]);
+    this.pausing = chance.pick([0, 0.3, 0.7]);
+    this.sourceBias = chance.pick([0, 0.7, 1, 1]);
+    this.targets = keys.slice(-chance.pick([1, 2, 2, keys.length]));
+  }
+
+  /** Fills the first few keys, each from the one before it. */
+  warmUp(): Action[] {
+    const { keys } = this.setting;
+    return keys.slice(0, Math.max(1, keys.length - this.chance.below(3))).map((key, index): Action => {
+      if (this.kindOf(key) === 'set') return { do: 'put', key, item: `m${++this.members}` };
+      const body = index > 0 && this.families.has('derived') ? [this.get(keys[index - 1]!)] : [];
+      return { do: 'getOrAdd', keys: [key], body, outcome: 'value' };
+    });
+  }
+
+  changeOfSource(): Action[] {
+    const { chance } = this;
+    const { keys } = this.setting;
+    return [
+      chance.happens(0.8) ? { do: 'remove', key: chance.happens(0.7) ? keys[0]! : chance.pick(keys) } : this.change(),
+    ];
   }
 
   next(): Action[] {
@@ -71,7 +97,7 @@ export class Programs {
 
   private call(inTransaction: boolean): Action {
     const { chance, weights } = this;
-    const key = chance.pick(this.setting.keys);
+    const key = chance.pick(this.targets);
     return chance.weigh<Action>([
       [weights.get, () => this.get(key)],
       [weights.load, () => this.load(key, 0, inTransaction)],
@@ -96,7 +122,7 @@ export class Programs {
       : [key];
     const sources = families.has('cycles') ? all : all.slice(0, all.indexOf(keys[0]!));
     const read = (): Action => {
-      const source = chance.happens(0.5) ? sources.at(-1)! : chance.pick(sources);
+      const source = chance.happens(0.7) ? sources.at(-1)! : chance.pick(sources);
       return chance.happens(0.65) ? this.load(source, depth + 1, inTransaction) : this.get(source);
     };
     const body: Action[] = chance.happens(0.3) ? this.pause() : [];
@@ -111,11 +137,12 @@ export class Programs {
     }
     body.push(...this.pause());
     // Whatever came after it would be inside the transaction too.
-    if (!inTransaction && chance.happens(this.if('runners', 0.4))) body.push({ do: 'borrowRunner' });
+    if (!inTransaction && chance.happens(this.if('runners', this.if('borrowing', 0.4))))
+      body.push({ do: 'borrowRunner' });
     const outcome = chance.weigh<Outcome>([
       [1, () => 'value'],
       [this.if('failures', weights.odd), () => 'failure'],
-      [this.if('uncached', weights.odd), () => chance.pick(['nothing', 'refused', 'refused', 'expired'])],
+      [this.if('uncached', weights.odd), () => chance.pick(['nothing', 'refused', 'refused', 'refused', 'expired'])],
     ]);
     return { do: isBatch ? 'getOrAddMany' : 'getOrAdd', keys, body, outcome };
   }
@@ -139,7 +166,7 @@ export class Programs {
       [weights.remove, () => ({ do: 'remove', key })],
       [kind === 'value' ? 0 : weights.item, changeItem],
       [kind === 'set' ? 0 : this.if('tags', weights.tag), () => ({ do: 'invalidateTag', cache, tag })],
-      [this.if('tags', this.if('appTags', weights.tag)), () => ({ do: 'invalidateTag', tag })],
+      [this.if('tags', this.if('appTags', weights.appTag)), () => ({ do: 'invalidateTag', tag })],
       [this.if('clear', weights.clear), () => ({ do: 'clear', cache })],
     ]);
   }

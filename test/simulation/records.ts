@@ -40,6 +40,8 @@ export interface Load {
   readonly began: number;
   ended: number;
   endedInTurn: number;
+  readonly calls: Call[];
+  /** The answers of those calls, once they have come. */
   readonly reads: Read[];
   /** It has read the database in this transaction. */
   transaction?: Transaction;

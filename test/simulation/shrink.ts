@@ -25,8 +25,10 @@ export async function shrink(rig: Rig, failure: Result): Promise<Plan> {
 }
 
 function simplerPlans({ setting, moves }: Plan): Plan[] {
-  const simplerMove = (move: Move): Move[][] =>
-    move.move === 'call' ? simplerBodies(move.body).map((body) => [{ ...move, body }]) : [];
+  const simplerMove = (move: Move): Move[][] => [
+    ...(move.move === 'call' ? simplerBodies(move.body).map((body) => [{ ...move, body }]) : []),
+    ...(move.hops === undefined ? [] : [[{ ...move, hops: undefined }]]),
+  ];
   // A lane that is held only to let all pass one by one needs neither move.
   const lanes = new Set(moves.flatMap((move) => ('lane' in move ? [move.lane] : [])));
   const fewerMoves = [

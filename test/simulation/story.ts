@@ -30,6 +30,11 @@ export function describeCall(action: Extract<Action, { do: 'get' | 'peek' } | { 
 }
 
 export function describeMove(move: Move): string {
+  const { hops } = move;
+  return describeDecision(move) + (hops === undefined ? '' : ` (packets move ${hops} ${hops === 1 ? 'hop' : 'hops'})`);
+}
+
+function describeDecision(move: Move): string {
   switch (move.move) {
     case 'call':
       return `${move.app} runs ${move.body.map(describeAction).join('; ')}`;
@@ -45,6 +50,8 @@ export function describeMove(move: Move): string {
       return `${move.milliseconds} ms pass`;
     case 'cut':
       return `The link ${move.link.app}-${move.link.master} is cut`;
+    case 'rest':
+      return 'Everything goes on, and then each app reads every key';
     case 'evict':
       return `Redis evicts ${move.key}`;
     case 'kill':

@@ -35,7 +35,7 @@ end
 local redis = setmetatable({ call = timed(real.call), pcall = timed(real.pcall) }, { __index = real })
 `;
 const ANY_COMMAND = 'return redis.pcall(unpack(ARGV))';
-const ONE_PAGE = "return { '0', redis.call(unpack(ARGV)) }";
+
 const EXPIRE = `
 for _, key in ipairs(real.call('KEYS', '*')) do
   if redis.call('PTTL', key) == 0 then real.call('DEL', key) end
@@ -87,8 +87,8 @@ export class VirtualRedis {
     await this.send(['FLUSHALL']);
   }
 
-  async keys(): Promise<string[]> {
-    return decodeRequest(await this.evaluate(ANY_COMMAND, ['0', 'KEYS', '*']));
+  async keys(pattern = '*'): Promise<string[]> {
+    return decodeRequest(await this.evaluate(ANY_COMMAND, ['0', 'KEYS', pattern]));
   }
 
   run(words: readonly string[]): Promise<Buffer> {
@@ -103,13 +103,9 @@ export class VirtualRedis {
       case 'EVALSHA':
         return this.send([name, this.digests.get(words[1]!)!, ...words.slice(2), String(virtual.now)]);
       case 'PTTL':
-        return this.evaluate(ANY_COMMAND, ['0', name, words[1]!]);
       case 'SMEMBERS':
         return this.evaluate(ANY_COMMAND, ['0', name, words[1]!]);
-      case 'SCAN':
-        return this.evaluate(ONE_PAGE, ['0', 'KEYS', words[words.indexOf('MATCH') + 1]!]);
-      case 'SSCAN':
-        return this.evaluate(ONE_PAGE, ['0', 'SMEMBERS', words[1]!]);
+
       case 'HELLO':
       case 'CLIENT':
       case 'SUBSCRIBE':
