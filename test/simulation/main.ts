@@ -51,6 +51,7 @@ type Options = ReturnType<typeof readOptions>;
 
 async function tellStory(rig: Rig, failure: Result, options: Options): Promise<void> {
   const plan = await shrink(rig, failure);
+  Error.stackTraceLimit = 10;
   console.log(describeSetting(plan.setting));
   const trace = options.trace ? (line: string) => console.log(`          ${line}`) : undefined;
   const { violation } = await History.replay(rig, plan, { tell: console.log, trace });
@@ -58,6 +59,11 @@ async function tellStory(rig: Rig, failure: Result, options: Options): Promise<v
   const without = options.without.length > 0 ? ` --without ${options.without.join()}` : '';
   const library = options.library ? ` --library ${options.library}` : '';
   console.log(`Replay: npm run simulate -- --seed ${plan.setting.seed} --histories 1${without}${library}\n`);
+}
+
+function processorSeconds(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1e6;
 }
 
 async function simulate(options: Options): Promise<number> {
@@ -69,9 +75,12 @@ async function simulate(options: Options): Promise<number> {
   const rig = { library, redis };
   const began = realSeconds();
   const seconds = (): number => realSeconds() - began;
+  const time = (): string => `${seconds().toFixed(1)} s (${processorSeconds().toFixed(1)} s of this process's CPU)`;
   const fingerprint = createHash('sha1');
   let [histories, answers, failures] = [0, 0, 0];
   while (histories < options.histories && seconds() < options.seconds && failures < options.failures) {
+    // The library makes errors as a matter of course, and their stacks are slow.
+    Error.stackTraceLimit = 0;
     const seed = options.seed + histories++;
     const scheduler = new Scheduler(seed, options.without);
     const history = new History(rig, scheduler.setting);
@@ -80,11 +89,11 @@ async function simulate(options: Options): Promise<number> {
     fingerprint.update(result.fingerprint);
     if (!result.violation || options.ignore?.test(result.violation.rule)) continue;
     failures++;
-    console.log(`Seed ${seed} fails, after ${histories} histories and ${seconds().toFixed(1)} s.`);
+    console.log(`Seed ${seed} fails, after ${histories} histories and ${time()}.`);
     await tellStory(rig, result, options);
   }
   console.log(
-    `${histories} histories from seed ${options.seed} in ${seconds().toFixed(1)} s: ${answers} answers, ` +
+    `${histories} histories from seed ${options.seed} in ${time()}: ${answers} answers, ` +
       `${failures} failures, fingerprint ${fingerprint.digest('hex').slice(0, 12)}.`,
   );
   return failures;

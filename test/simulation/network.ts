@@ -168,10 +168,10 @@ export class Network {
     return name === 'SCAN' ? this.scan(words) : this.redis.run(words);
   }
 
-  /** All keys come in the second step, if there is one. */
+  /** All keys come in the middle step. */
   private async scan(words: string[]): Promise<Buffer> {
     const [page, { scanPages }] = [Number(words[1]), this.setting];
-    const keys = page === 1 % scanPages ? await this.redis.keys(words[words.indexOf('MATCH') + 1]) : [];
+    const keys = page === scanPages >> 1 ? await this.redis.keys(words[words.indexOf('MATCH') + 1]) : [];
     return Buffer.from(`*2\r\n${blob(String((page + 1) % scanPages))}${encodeRequest(keys)}`, 'latin1');
   }
 

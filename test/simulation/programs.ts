@@ -11,8 +11,9 @@ export class Programs {
   >;
   private pausing!: number;
   private sourceBias!: number;
-  /** The keys that calls start from. */
-  private targets!: readonly Key[];
+  private leaving!: number;
+  /** Those that this round uses. */
+  private keys!: readonly Key[];
 
   constructor(
     private readonly chance: Chance,
@@ -30,36 +31,84 @@ export class Programs {
       change: chance.pick([1, 3, 6]),
       set: weight(),
       remove: weight(),
-      item: 2 * weight(),
+      item: 3 * weight(),
       tag: 2 * weight(),
-      appTag: weight(),
-      clear: weight(),
-      odd: chance.pick([0, 0.3, 1.5]),
+      // Nothing else reaches a cache that the app has yet to define.
+      appTag: weight() + this.if('lateCaches', 12),
+      clear: weight() + this.if('sets', 2),
+      odd: chance.pick([0, 0, 0.3, 2]),
     };
     this.pausing = chance.pick([0, 0.3, 0.7]);
     this.sourceBias = chance.pick([0, 0.7, 1, 1]);
-    this.targets = keys.slice(-chance.pick([1, 2, 2, keys.length]));
+    this.leaving = this.if('leftBehind', chance.pick([0, 0.3, 1]));
+    const spare = Math.max(0, keys.length - chance.pick([2, 3, 3, 3, 3, keys.length]));
+    this.keys = keys;
+    for (let count = 0; count < spare; count++) this.keys = this.keys.toSpliced(chance.below(this.keys.length), 1);
   }
 
-  /** Fills the first few keys, each from the one before it. */
-  warmUp(): Action[] {
-    const { keys } = this.setting;
-    return keys.slice(0, Math.max(1, keys.length - this.chance.below(3))).map((key, index): Action => {
+  /** Leaves the last few keys missing, and fills each of the others from the one before it. */
+  prepare(missing: number): Action[] {
+    const { keys } = this;
+    const filled = keys.slice(0, Math.max(1, keys.length - missing));
+    const removals = keys.slice(1).map((key): Action => ({ do: 'remove', key }));
+    const fills = filled.map((key, index): Action => {
       if (this.kindOf(key) === 'set') return { do: 'put', key, item: `m${++this.members}` };
       const body = index > 0 && this.families.has('derived') ? [this.get(keys[index - 1]!)] : [];
       return { do: 'getOrAdd', keys: [key], body, outcome: 'value' };
     });
+    return [{ do: 'together', body: removals }, ...fills];
   }
 
-  changeOfSource(): Action[] {
+  changeOfSource(): Action {
+    return this.chance.happens(0.8) ? { do: 'remove', key: this.keys[0]! } : this.change();
+  }
+
+  slowLoad(): Action {
+    const load = this.load(this.hotKey, 0, false);
+    if ('body' in load) load.body.unshift({ do: 'pause', gate: ++this.gates });
+    return load;
+  }
+
+  /** A call for the key of `slowLoad` or for what is built on it, or a change that may be none of their business. */
+  rush(): Action[] {
+    return this.chance.weigh<Action[]>([
+      [4, () => [this.load(this.hotKey, 0, false)]],
+      [3, () => [this.load(this.keys.at(-1)!, 0, false)]],
+      [
+        this.kindOf(this.hotKey) === 'set' ? 0 : this.if('tags', 2),
+        () => [{ do: 'invalidateTag', cache: this.hotKey.cache, tag: 'unused' }],
+      ],
+      [0.5, () => this.any()],
+    ]);
+  }
+
+  /** A load of the last key, and changes that come before or after it. */
+  rivals(): Action[][] {
     const { chance } = this;
-    const { keys } = this.setting;
-    return [
-      chance.happens(0.8) ? { do: 'remove', key: chance.happens(0.7) ? keys[0]! : chance.pick(keys) } : this.change(),
-    ];
+    const load = [this.load(this.keys.at(-1)!, 0, false)];
+    if (this.leaving === 1) return [load];
+    const changes: Action[] = Array.from({ length: chance.pick([1, 1, 2, 2, 3]) }, () => this.change());
+    if (chance.happens(0.4)) changes.push(this.get(this.keys[0]!));
+    const others: Action[][] = chance.weigh<Action[][]>([
+      [2, () => changes.map((change) => [change])],
+      [this.if('sameTick', 2), () => [[{ do: 'together', body: changes }]]],
+      [
+        this.if('transactions', 2),
+        () => [[{ do: 'transaction', body: [...changes, ...this.pause()], commits: chance.happens(0.7) }]],
+      ],
+      [
+        this.if('runners', 2),
+        () => [[{ do: 'runner', body: [...changes, ...this.pause()], commits: chance.happens(0.5) }]],
+      ],
+    ]);
+    return chance.happens(0.6) ? [...others, load] : [load, ...others];
   }
 
-  next(): Action[] {
+  private get hotKey(): Key {
+    return this.keys[Math.max(1, this.keys.length - 2)] ?? this.keys[0]!;
+  }
+
+  any(): Action[] {
     const { chance } = this;
     const commits = chance.happens(0.6);
     return chance.weigh<Action[]>([
@@ -97,7 +146,7 @@ export class Programs {
 
   private call(inTransaction: boolean): Action {
     const { chance, weights } = this;
-    const key = chance.pick(this.targets);
+    const key = chance.pick(this.keys);
     return chance.weigh<Action>([
       [weights.get, () => this.get(key)],
       [weights.load, () => this.load(key, 0, inTransaction)],
@@ -113,7 +162,7 @@ export class Programs {
 
   private load(key: Key, depth: number, inTransaction: boolean): Action {
     const { chance, weights, families } = this;
-    const all = this.setting.keys;
+    const all = this.keys;
     const kind = this.kindOf(key);
     if (kind === 'set' || depth > 2) return this.get(key);
     const isBatch = kind === 'value' && families.has('batches') && chance.happens(0.4);
@@ -132,15 +181,14 @@ export class Programs {
     }
     if (!inTransaction) {
       if (chance.happens(this.if('loaderWrites', 0.2))) body.push(this.change());
-      if (chance.happens(this.if('leftBehind', 0.4)))
-        body.push({ do: 'leaveBehind', gate: ++this.gates, body: [this.change()] });
+      if (chance.happens(this.leaving)) body.push({ do: 'leaveBehind', gate: ++this.gates, body: [this.change()] });
     }
     body.push(...this.pause());
     // Whatever came after it would be inside the transaction too.
     if (!inTransaction && chance.happens(this.if('runners', this.if('borrowing', 0.4))))
       body.push({ do: 'borrowRunner' });
     const outcome = chance.weigh<Outcome>([
-      [1, () => 'value'],
+      [depth === 0 && key === all.at(-1) ? 4 : 1, () => 'value'],
       [this.if('failures', weights.odd), () => 'failure'],
       [this.if('uncached', weights.odd), () => chance.pick(['nothing', 'refused', 'refused', 'refused', 'expired'])],
     ]);
@@ -148,8 +196,7 @@ export class Programs {
   }
 
   private change(): Change {
-    const { chance, weights } = this;
-    const { keys } = this.setting;
+    const { chance, weights, keys } = this;
     const key = chance.pick(
       chance.happens(this.sourceBias) ? keys.filter(({ cache }) => cache === keys[0]!.cache) : keys,
     );
@@ -166,7 +213,7 @@ export class Programs {
       [weights.remove, () => ({ do: 'remove', key })],
       [kind === 'value' ? 0 : weights.item, changeItem],
       [kind === 'set' ? 0 : this.if('tags', weights.tag), () => ({ do: 'invalidateTag', cache, tag })],
-      [this.if('tags', this.if('appTags', weights.appTag)), () => ({ do: 'invalidateTag', tag })],
+      [kind === 'set' ? 0 : this.if('tags', this.if('appTags', weights.appTag)), () => ({ do: 'invalidateTag', tag })],
       [this.if('clear', weights.clear), () => ({ do: 'clear', cache })],
     ]);
   }

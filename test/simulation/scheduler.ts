@@ -1,7 +1,17 @@
+import type { App } from './app.js';
 import { Chance } from './chance.js';
 import type { History } from './history.js';
 import { Network } from './network.js';
-import { type CachePlan, FAMILIES, type Family, type Key, type Link, type Move, type Setting } from './plan.js';
+import {
+  type Action,
+  type CachePlan,
+  FAMILIES,
+  type Family,
+  type Key,
+  type Link,
+  type Move,
+  type Setting,
+} from './plan.js';
 import { Programs } from './programs.js';
 
 /** How many seeds use a family, where that is not most of them. Trouble hides races behind misses, so it is rare. */
@@ -12,11 +22,13 @@ const SHARES: Partial<Record<Family, number>> = {
   topics: 0.08,
   cycles: 0.1,
   lifetimes: 0.1,
-  hashes: 0.4,
-  sets: 0.2,
+  hashes: 0.5,
+  sets: 0.25,
+  failures: 0.9,
+  uncached: 0.9,
   resultTags: 0.4,
   batches: 0.3,
-  lateCaches: 0.25,
+  lateCaches: 0.35,
   loaderWrites: 0.2,
   leftBehind: 0.3,
   transactions: 0.2,
@@ -52,21 +64,57 @@ export class Scheduler {
     const isShort = (['lateCaches', 'waits', 'cuts', 'evictions', 'kills'] as const).some((it) =>
       this.families.has(it),
     );
-    for (let rounds = isShort ? chance.pick([1, 2, 4]) : 16; rounds > 0; rounds--) {
+    for (let rounds = isShort ? chance.pick([1, 1, 2, 4]) : 16; rounds > 0; rounds--) {
       programs.remix();
-      if (chance.happens(0.5)) yield { move: 'call', app: history.apps.at(-1)!.name, body: programs.warmUp() };
-      yield* this.crowd(history);
-      yield { move: 'rest' };
-      // A value that has lost one of its sources shows only when that one changes.
-      yield { move: 'call', app: chance.pick(history.apps).name, body: programs.changeOfSource() };
+      yield* chance.weigh([
+        [2, () => this.brawl(history)],
+        [3, () => this.stampede(history)],
+        [5, () => this.duel(history)],
+      ]);
       yield { move: 'rest' };
     }
   }
 
-  private async *crowd(history: History): AsyncGenerator<Move> {
+  /** Any calls at all. */
+  private async *brawl(history: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    if (chance.happens(0.5)) yield callOn(history.apps.at(-1)!, programs.prepare(chance.below(3)));
+    const bodies = Array.from({ length: 3 + chance.below(6) }, () => programs.any());
+    yield* this.interleave(history, bodies, chance.pick([0.3, 0.6, 1]), chance.pick([0.5, 2, 6]));
+    yield* this.challenge(history);
+  }
+
+  /** Many callers want one key, while its load is slow. */
+  private async *stampede(history: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    yield callOn(history.apps.at(-1)!, [...programs.prepare(2), programs.slowLoad()]);
+    const bodies = Array.from({ length: 2 + chance.below(6) }, () => programs.rush());
+    yield* this.interleave(history, bodies, chance.pick([0.6, 1, 1]), chance.pick([0, 0, 1]));
+    yield* this.challenge(history);
+  }
+
+  /** A load meets a few changes of its source, with nothing after them that could hide the outcome. */
+  private async *duel(history: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    yield callOn(history.apps.at(-1)!, programs.prepare(1));
+    yield* this.interleave(history, programs.rivals(), chance.pick([0.6, 1, 1]), 10);
+  }
+
+  /** A value that has lost one of its sources shows only when that one changes. */
+  private *challenge({ apps }: History): Generator<Move> {
+    yield { move: 'rest' };
+    yield callOn(this.chance.pick(apps), [this.programs.changeOfSource()]);
+  }
+
+  /** Starts these programs in order, among other moves. `focus` is how often it is the first app's turn. */
+  private async *interleave(
+    history: History,
+    bodies: Action[][],
+    focus: number,
+    resuming: number,
+  ): AsyncGenerator<Move> {
     const { chance, setting } = this;
     const { network } = history;
-    const focus = chance.pick([0.3, 0.6, 1]);
     const app = (): string => (chance.happens(focus) ? history.apps[0]! : chance.pick(history.apps)).name;
     const link = (): Link => ({ app: app(), master: chance.below(setting.masters) });
     const hold = (): Move => ({ move: 'hold', lane: chance.pick(Network.lanesOf(link())) });
@@ -74,28 +122,28 @@ export class Scheduler {
       move: 'evict',
       key: chance.pick([...(await history.rig.redis.keys()), 'none']),
     });
-    const trouble = (family: Family): number => (this.families.has(family) ? 1.5 : 0);
-    const pace = chance.pick([[undefined], [0, 1, 2, 3, 4, 6, 8, undefined], [0, 1, 2, 3, 4]]);
-    const holding = chance.pick(setting.masters > 1 ? [0, 1, 1, 2] : [0, 0, 0, 1]);
-    const resuming = chance.pick([0.5, 2, 6]);
+    const trouble = (family: Family): number => (this.families.has(family) ? 2 : 0);
+    const mostHops = chance.pick([2, 4, 10, 10, undefined]);
+    const holding = chance.pick(setting.masters > 1 ? [0, 1, 1, 1, 2] : [0, 0, 0, 0, 1]);
     for (let count = 0; count < holding; count++) yield hold();
-    for (let calls = 3 + chance.below(6), left = 24; left > 0; left--) {
+    for (let left = 24; left > 0; left--) {
       const { busy, held } = network;
       const { paused } = history;
-      if (calls === 0 && paused.length === 0) return;
-      const hops = chance.pick(pace);
-      const call = (): Move => (calls--, { move: 'call', app: app(), body: this.programs.next(), hops });
+      const hops = mostHops && chance.below(mostHops + 1);
+      const calls = Math.sign(bodies.length);
       yield chance.weigh<Move | Promise<Move>>([
-        [calls && 10, call],
+        [calls * 10, () => ({ move: 'call', app: app(), body: bodies.shift()!, hops })],
         [paused.length && resuming, () => ({ move: 'resume', gate: chance.pick(paused).gate, hops })],
-        [calls && holding / 2, hold],
-        [calls && held.size / 2, () => ({ move: 'release', lane: chance.pick([...held]), hops })],
-        [busy.length && 3 * held.size, () => ({ move: 'pass', lane: chance.pick(busy), hops })],
+        [(calls * holding) / 2, hold],
+        [(calls * held.size) / 2, () => ({ move: 'release', lane: chance.pick([...held]), hops })],
+        [busy.length && 1 + 2 * held.size, () => ({ move: 'pass', lane: chance.pick(busy), hops })],
         [trouble('waits'), () => ({ move: 'wait', milliseconds: chance.pick([100, 1200, 1200, 3000, 6500]) })],
         [trouble('cuts'), () => ({ move: 'cut', link: link(), hops })],
         [trouble('evictions') * 2, evict],
         [trouble('kills') / 2, () => ({ move: 'kill', app: app() })],
       ]);
+      if (bodies.length === 0 && (history.paused.length === 0 || resuming === 0) && chance.happens(0.6)) return;
+      if (bodies.length === 0 && network.busy.length === 0 && history.paused.length * resuming === 0) return;
     }
   }
 
@@ -117,10 +165,12 @@ export class Scheduler {
       };
       return { name, kind, policy, isLate: families.has('lateCaches') && chance.happens(0.7) };
     });
+    // Keys with one ID are on one master.
+    const isTogether = chance.happens(0.5);
     const keys = caches.flatMap(({ name: cache, kind }): Key[] => {
       const tags = families.has('tags') && kind !== 'set' ? chance.pick([[], ['t'], ['t'], ['u'], ['t', 'u']]) : [];
       const hasResultTags = tags.length > 0 && families.has('resultTags') && chance.happens(0.5);
-      const first = chance.below(6);
+      const first = isTogether ? 0 : chance.below(6);
       const count = caches.length === 1 ? 3 : chance.pick(families.has('batches') ? [1, 2, 2] : [1, 1, 1, 2]);
       return Array.from({ length: count }, (_, index) => ({ cache, id: String(first + index), tags, hasResultTags }));
     });
@@ -134,4 +184,8 @@ export class Scheduler {
       keys,
     };
   }
+}
+
+function callOn({ name }: App, body: Action[]): Move {
+  return { move: 'call', app: name, body };
 }
