@@ -103,6 +103,8 @@ export class App {
       case 'getOrAdd':
       case 'getOrAddMany':
         return this.read(action, scope);
+      case 'refresh':
+        return this.cache(action.key.cache).refresh(action.key.id);
       case 'pause':
         return this.stage.pause(action.gate, this);
       case 'together':

@@ -1,5 +1,5 @@
 // Plays one seed after another, and tells the story of a failure.
-import { createHash, randomInt } from 'node:crypto';
+import { randomInt } from 'node:crypto';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
@@ -76,7 +76,7 @@ async function simulate(options: Options): Promise<number> {
   const began = realSeconds();
   const seconds = (): number => realSeconds() - began;
   const time = (): string => `${seconds().toFixed(1)} s (${processorSeconds().toFixed(1)} s of this process's CPU)`;
-  const fingerprint = createHash('sha1');
+  let fingerprint = 'none';
   let [histories, answers, failures] = [0, 0, 0];
   while (histories < options.histories && seconds() < options.seconds && failures < options.failures) {
     // The library makes errors as a matter of course, and their stacks are slow.
@@ -86,7 +86,7 @@ async function simulate(options: Options): Promise<number> {
     const history = new History(rig, scheduler.setting);
     const result = await history.play(scheduler.moves(history));
     answers += result.answers;
-    fingerprint.update(result.fingerprint);
+    fingerprint = result.fingerprint.slice(0, 12);
     if (!result.violation || options.ignore?.test(result.violation.rule)) continue;
     failures++;
     console.log(`Seed ${seed} fails, after ${histories} histories and ${time()}.`);
@@ -94,7 +94,7 @@ async function simulate(options: Options): Promise<number> {
   }
   console.log(
     `${histories} histories from seed ${options.seed} in ${time()}: ${answers} answers, ` +
-      `${failures} failures, fingerprint ${fingerprint.digest('hex').slice(0, 12)}.`,
+      `${failures} failures, last fingerprint ${fingerprint}.`,
   );
   return failures;
 }

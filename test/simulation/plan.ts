@@ -79,6 +79,7 @@ export type Action =
   | Change
   | { do: 'get' | 'peek'; key: Key; item?: string }
   | { do: 'getOrAdd' | 'getOrAddMany'; keys: Key[]; body: Action[]; outcome: Outcome }
+  | { do: 'refresh'; key: Key }
   /** Waits for the move that resumes it. */
   | { do: 'pause'; gate: number }
   /** Starts all of its body in one tick. */

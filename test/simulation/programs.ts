@@ -41,8 +41,10 @@ export class Programs {
     this.pausing = chance.pick([0, 0.3, 0.7]);
     this.sourceBias = chance.pick([0, 0.7, 1, 1]);
     this.leaving = this.if('leftBehind', chance.pick([0, 0.3, 1]));
-    const spare = Math.max(0, keys.length - chance.pick([2, 3, 3, 3, 3, keys.length]));
-    this.keys = keys;
+    // Keys with one ID are on one master.
+    const alike = keys.filter(({ id }) => id === keys.at(-1)!.id);
+    this.keys = alike.length > 2 && chance.happens(0.7) ? alike : keys;
+    const spare = this.keys.length - chance.pick([2, 3, 3, 3, 3, keys.length]);
     for (let count = 0; count < spare; count++) this.keys = this.keys.toSpliced(chance.below(this.keys.length), 1);
   }
 
@@ -104,6 +106,26 @@ export class Programs {
     return chance.happens(0.6) ? [...others, load] : [load, ...others];
   }
 
+  /** A call that takes several round trips, on any key of the first cache. Later changes to that cache may wait for it. */
+  slowChange(): Action {
+    const { chance } = this;
+    const key = chance.pick(this.setting.keys.filter(({ cache }) => cache === this.keys[0]!.cache));
+    if (this.kindOf(key) === 'hash' && chance.happens(0.7)) return { do: 'put', key, item: chance.pick(FIELDS) };
+    return { do: 'refresh', key };
+  }
+
+  /** A load of the last key, which reads the one before it and then takes its time. */
+  pausedLoad(): Action {
+    const [source, key] = [this.keys.at(-2)!, this.keys.at(-1)!];
+    if (this.kindOf(key) === 'set' || !this.families.has('derived')) return this.get(key);
+    return {
+      do: 'getOrAdd',
+      keys: [key],
+      body: [this.get(source), { do: 'pause', gate: ++this.gates }],
+      outcome: 'value',
+    };
+  }
+
   private get hotKey(): Key {
     return this.keys[Math.max(1, this.keys.length - 2)] ?? this.keys[0]!;
   }
@@ -151,6 +173,7 @@ export class Programs {
       [weights.get, () => this.get(key)],
       [weights.load, () => this.load(key, 0, inTransaction)],
       [weights.change, () => this.change()],
+      [0.3, () => ({ do: 'refresh', key })],
     ]);
   }
 
@@ -195,7 +218,7 @@ export class Programs {
     return { do: isBatch ? 'getOrAddMany' : 'getOrAdd', keys, body, outcome };
   }
 
-  private change(): Change {
+  change(): Change {
     const { chance, weights, keys } = this;
     const key = chance.pick(
       chance.happens(this.sourceBias) ? keys.filter(({ cache }) => cache === keys[0]!.cache) : keys,

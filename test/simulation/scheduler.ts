@@ -69,7 +69,8 @@ export class Scheduler {
       yield* chance.weigh([
         [2, () => this.brawl(history)],
         [3, () => this.stampede(history)],
-        [5, () => this.duel(history)],
+        [4, () => this.duel(history)],
+        [this.setting.masters > 1 ? 8 : 0.5, () => this.jam(history)],
       ]);
       yield { move: 'rest' };
     }
@@ -98,6 +99,19 @@ export class Scheduler {
     const { chance, programs } = this;
     yield callOn(history.apps.at(-1)!, programs.prepare(1));
     yield* this.interleave(history, programs.rivals(), chance.pick([0.6, 1, 1]), 10);
+  }
+
+  /** Changes queue up behind a master that is slow to answer, while a load goes on with the others. */
+  private async *jam({ apps, network }: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    const [app] = apps as [App];
+    yield callOn(apps.at(-1)!, programs.prepare(1));
+    yield { ...callOn(app, [programs.slowChange()]), hops: 1 };
+    const lanes = network.busy.slice(0, 1);
+    for (const lane of lanes) yield { move: 'hold', lane };
+    yield callOn(app, [programs.change()]);
+    yield callOn(app, [programs.pausedLoad()]);
+    for (let passes = chance.below(3); passes >= 0; passes--) for (const lane of lanes) yield { move: 'pass', lane };
   }
 
   /** A value that has lost one of its sources shows only when that one changes. */
@@ -165,13 +179,13 @@ export class Scheduler {
       };
       return { name, kind, policy, isLate: families.has('lateCaches') && chance.happens(0.7) };
     });
-    // Keys with one ID are on one master.
-    const isTogether = chance.happens(0.5);
-    const keys = caches.flatMap(({ name: cache, kind }): Key[] => {
+    const sharedId = chance.happens(0.7) ? chance.below(6) : undefined;
+    const keys = caches.flatMap(({ name: cache, kind }, place): Key[] => {
       const tags = families.has('tags') && kind !== 'set' ? chance.pick([[], ['t'], ['t'], ['u'], ['t', 'u']]) : [];
       const hasResultTags = tags.length > 0 && families.has('resultTags') && chance.happens(0.5);
-      const first = isTogether ? 0 : chance.below(6);
-      const count = caches.length === 1 ? 3 : chance.pick(families.has('batches') ? [1, 2, 2] : [1, 1, 1, 2]);
+      const first = sharedId ?? chance.below(6);
+      const hasSeveral = families.has('batches') || (place === 0 && families.has('cluster'));
+      const count = caches.length === 1 ? 3 : chance.pick(hasSeveral ? [2] : [1, 1, 1, 2]);
       return Array.from({ length: count }, (_, index) => ({ cache, id: String(first + index), tags, hasResultTags }));
     });
     return {

@@ -69,6 +69,8 @@ function describeAction(action: Action): string {
     case 'getOrAdd':
     case 'getOrAddMany':
       return `${describeCall(action)} ${block(action.body, ...ENDINGS[action.outcome])}`;
+    case 'refresh':
+      return `refresh(${nameOf(action.key)})`;
     case 'pause':
       return `pause ${action.gate}`;
     case 'together':
