@@ -1,11 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
 import type * as Standalone from 'nestjs-coherent-cache/standalone';
 import type { Checker } from './checker.js';
-import { DataSource, type QueryRunner } from './database.js';
+import type { QueryRunner } from './database.js';
 import { FIRST_PORT } from './network.js';
 import { type Action, type Change, FIELDS, type Key, type Setting } from './plan.js';
-import type { Call, Load, Origin, Read, Transaction, Write } from './records.js';
+import type { Call, Load, Origin, Read, Transaction } from './records.js';
 import { describeCall, describeChange } from './story.js';
+import { Transactions } from './transactions.js';
 import { virtual } from './virtual-process.js';
 
 export type Library = Pick<typeof Standalone, 'createCaching'>;
@@ -25,7 +26,7 @@ export interface Stage {
 }
 
 /** Where an action runs. */
-interface Scope {
+export interface Scope {
   /** Innermost first. */
   readonly loads: readonly Load[];
   readonly transaction?: Transaction;
@@ -36,7 +37,6 @@ class LoaderFailure {
   constructor(readonly origin: Origin) {}
 }
 
-const ROLLBACK = Symbol('rollback');
 const SILENT = { log() {}, warn() {}, error() {} };
 
 /** One process of the application. It performs actions through the public API, and tells the checker of each. */
@@ -45,9 +45,8 @@ export class App {
   /** How many of its programs have not ended. */
   running = 0;
   readonly caching: Standalone.StandaloneCaching;
-  private readonly database = new DataSource();
+  private readonly transactions: Transactions;
   private readonly caches = new Map<string, AnyCache>();
-  private readonly runners = new Map<QueryRunner, Transaction>();
   private readonly checker: Checker;
 
   constructor(
@@ -59,7 +58,8 @@ export class App {
     const redis = masters > 1 ? { cluster: [address], partitions: masters } : address;
     this.checker = stage.checker;
     this.caching = stage.library.createCaching({ appName: 'app', redis }, { logger: SILENT });
-    if (usesRunners) this.caching.followTransactions(this.database);
+    this.transactions = new Transactions(this, stage.checker);
+    if (usesRunners) this.caching.followTransactions(this.transactions.database);
     for (const cache of caches) if (!cache.isLate) this.cache(cache.name);
   }
 
@@ -86,11 +86,11 @@ export class App {
     return this.caches.get(name)!;
   }
 
-  private tell(line: string): void {
+  tell(line: string): void {
     if (this.isAlive) this.stage.tell?.(`${this.name}: ${line}`);
   }
 
-  private async run(body: readonly Action[], scope: Scope): Promise<void> {
+  async run(body: readonly Action[], scope: Scope): Promise<void> {
     for (const action of body) await this.perform(action, scope);
   }
 
@@ -113,11 +113,11 @@ export class App {
         return void this.watch(this.stage.pause(action.gate, this).then(() => this.run(action.body, scope)));
       case 'transaction':
       case 'runner':
-        return this.transact(action.do, action.body, action.commits);
+        return this.transactions.run(action.do, action.body, action.commits);
       case 'savepoint':
-        return this.savepoint(action.body, action.commits, scope);
+        return this.transactions.savepoint(action.body, action.commits, scope);
       case 'borrowRunner': {
-        const [runner, transaction] = [...this.runners][0] ?? [];
+        const [runner, transaction] = [...this.transactions.runners][0] ?? [];
         if (runner) this.tell('the loader reads through the open runner');
         scope.loads[0]!.transaction ??= transaction;
         return runner?.query('SELECT');
@@ -242,7 +242,7 @@ export class App {
     const isOnSet = checker.isOnSet(change);
     const transaction = isOnSet ? undefined : scope.transaction;
     const value = change.do === 'set' || change.do === 'put' ? checker.origins.length : undefined;
-    const write = this.begin({ change, within: scope.loads, value, phase: transaction && 'inside' });
+    const write = checker.beginWrite(this.name, { change, within: scope.loads, value, phase: transaction && 'inside' });
     if (value !== undefined) checker.origins.push({ number: value, write, transaction });
     transaction?.writes.push(write);
     const text = describeChange(change) + (value === undefined ? '' : ` as #${value}`);
@@ -255,20 +255,6 @@ export class App {
     [write.resolved, write.accepted] = [checker.tick(), accepted];
     if (accepted && !transaction) [write.confirmed, write.confirmedAt] = [write.resolved, virtual.elapsed];
     this.tell(`${text} resolves ${accepted}`);
-  }
-
-  private begin(what: Pick<Write, 'change' | 'within' | 'value' | 'phase'>): Write {
-    const never = { resolved: Infinity, confirmed: Infinity, confirmedAt: Infinity };
-    const write = {
-      ...what,
-      ...never,
-      app: this.name,
-      began: this.checker.tick(),
-      turn: virtual.turn,
-      heard: new Map(),
-    };
-    this.checker.writes.push(write);
-    return write;
   }
 
   private send(change: Change, number: number, isOnSet: boolean): Promise<boolean> {
@@ -287,55 +273,6 @@ export class App {
     if (change.do === 'put') this.stage.members.set(item, number);
     return (change.do === 'put' ? cache.add(id, item) : cache.removeMember(id, item)).then(() => true);
   }
-
-  private async transact(style: 'transaction' | 'runner', body: readonly Action[], commits: boolean): Promise<void> {
-    const { checker } = this;
-    const transaction: Transaction = { app: this.name, committed: Infinity, writes: [] };
-    let repeated: Write[] = [];
-    const work = async (runner?: QueryRunner): Promise<void> => {
-      await this.run(body, { loads: [], transaction, runner });
-      if (!this.isAlive) return new Promise(() => {});
-      this.tell(commits ? 'commits' : 'rolls back');
-      if (commits) transaction.committed = checker.tick();
-      repeated = transaction.writes.map(({ change, value, accepted }) => {
-        const write = Object.assign(this.begin({ change, within: [], value, phase: 'end' }), { accepted });
-        if (value !== undefined) Object.assign(checker.origins[value]!, { write });
-        return write;
-      });
-    };
-    if (style === 'transaction') {
-      await this.caching
-        .transaction(() => work().then(() => commits || Promise.reject(ROLLBACK)))
-        .catch(ignoreRollback);
-    } else {
-      const runner = this.database.createQueryRunner();
-      await runner.startTransaction();
-      this.runners.set(runner, transaction);
-      await work(runner);
-      this.runners.delete(runner);
-      await (commits ? runner.commitTransaction() : runner.rollbackTransaction());
-    }
-    if (!this.isAlive) return;
-    for (const write of repeated) write.resolved = checker.tick();
-    this.tell('the transaction has ended');
-  }
-
-  private async savepoint(body: readonly Action[], isKept: boolean, scope: Scope): Promise<void> {
-    const { writes } = scope.transaction!;
-    const before = writes.length;
-    const work = async (): Promise<void> => {
-      await this.run(body, scope);
-      if (isKept) return;
-      for (const { value } of writes.slice(before))
-        if (value !== undefined) Object.assign(this.checker.origins[value]!, { isUndone: true });
-      await (scope.runner ? scope.runner.query('ROLLBACK TO SAVEPOINT inner') : Promise.reject(ROLLBACK));
-    };
-    await (scope.runner ? work() : this.caching.transaction(work).catch(ignoreRollback));
-  }
-}
-
-function ignoreRollback(error: unknown): void {
-  if (error !== ROLLBACK) throw error;
 }
 
 function isUnavailable(error: unknown): boolean {

@@ -8,6 +8,7 @@
 import { type CachePlan, type Change, type Key, nameOf, type Setting } from './plan.js';
 import type { Call, Load, Origin, Read, Transaction, Violation, Write } from './records.js';
 import { describeChange } from './story.js';
+import { virtual } from './virtual-process.js';
 
 const STALENESS_BOUND = 6000;
 
@@ -28,6 +29,13 @@ export class Checker {
 
   tick(): number {
     return ++this.ticks;
+  }
+
+  beginWrite(app: string, what: Pick<Write, 'change' | 'within' | 'value' | 'phase'>): Write {
+    const never = { resolved: Infinity, confirmed: Infinity, confirmedAt: Infinity };
+    const write = { ...what, ...never, app, began: this.tick(), turn: virtual.turn, heard: new Map() };
+    this.writes.push(write);
+    return write;
   }
 
   cacheOf(name: string): CachePlan {
@@ -82,7 +90,9 @@ export class Checker {
         if (!first || second.began > this.troubled) continue;
         if ([...earlier, second].some((load) => load.outcome !== 'value' || this.transactionsOf(load).length > 0))
           break;
-        const since = Math.min(first.call.began, second.call.began);
+        // A load that was invalidated, and still runs, can open the lock of its successor.
+        const overlapping = [...earlier, second].filter((load) => load.ended > first.call.began);
+        const since = Math.min(...overlapping.map((load) => load.call.began));
         const isExcused = (write: Write): boolean =>
           write.began < second.began &&
           (write.phase !== undefined ||

@@ -39,6 +39,7 @@ export class History implements Stage {
   /** The living ones. */
   apps: App[] = [];
   paused: { gate: number; app: App; resume(): void }[] = [];
+  private readonly headline: Telling['tell'];
   private started = 0;
   private isResting = false;
 
@@ -53,8 +54,6 @@ export class History implements Stage {
     this.network = new Network(rig.redis, setting, trace);
     this.headline = tell;
   }
-
-  private readonly headline: Telling['tell'];
 
   static replay(rig: Rig, { setting, moves }: Plan, telling?: Telling): Promise<Result> {
     return new History(rig, setting, telling).play(moves);
@@ -187,6 +186,7 @@ export class History implements Stage {
     if (checker.violations.length > 0) return;
     this.headline?.(`  ${RECOVERY_TIME / 1000} s pass, and each app reads every key again.`);
     network.held.clear();
+    // What is still owed gets through in the first part, so its bound passes in the second.
     await this.wait(RECOVERY_TIME / 4);
     await this.wait((3 * RECOVERY_TIME) / 4);
     const isDead = (name: string): boolean => !this.apps.some((app) => app.name === name);

@@ -66,6 +66,8 @@ export class Programs {
   }
 
   slowLoad(): Action {
+    // Callers part ways only when a load leaves no value.
+    this.weights.odd = this.chance.pick([0, 3, 3]);
     const load = this.load(this.hotKey, 0, false);
     if ('body' in load) load.body.unshift({ do: 'pause', gate: ++this.gates });
     return load;
@@ -73,14 +75,19 @@ export class Programs {
 
   /** A call for the key of `slowLoad` or for what is built on it, or a change that may be none of their business. */
   rush(): Action[] {
+    const [hotKey, top] = [this.hotKey, this.keys.at(-1)!];
     return this.chance.weigh<Action[]>([
-      [4, () => [this.load(this.hotKey, 0, false)]],
-      [3, () => [this.load(this.keys.at(-1)!, 0, false)]],
+      [4, () => [this.load(hotKey, 0, false)]],
+      [0.5, () => [this.load(top, 0, false)]],
       [
-        this.kindOf(this.hotKey) === 'set' ? 0 : this.if('tags', 2),
-        () => [{ do: 'invalidateTag', cache: this.hotKey.cache, tag: 'unused' }],
+        top === hotKey || this.kindOf(top) === 'set' ? 0 : this.if('derived', 2),
+        () => [{ do: 'getOrAdd', keys: [top], body: [this.load(hotKey, 1, false)], outcome: 'value' }],
       ],
-      [0.5, () => this.any()],
+      [
+        this.kindOf(hotKey) === 'set' ? 0 : this.if('tags', 2),
+        () => [{ do: 'invalidateTag', cache: hotKey.cache, tag: 'unused' }],
+      ],
+      [0.3, () => this.any()],
     ]);
   }
 

@@ -68,7 +68,7 @@ export class Scheduler {
       programs.remix();
       yield* chance.weigh([
         [2, () => this.brawl(history)],
-        [3, () => this.stampede(history)],
+        [4, () => this.stampede(history)],
         [4, () => this.duel(history)],
         [this.setting.masters > 1 ? 8 : 0.5, () => this.jam(history)],
       ]);
@@ -89,7 +89,7 @@ export class Scheduler {
   private async *stampede(history: History): AsyncGenerator<Move> {
     const { chance, programs } = this;
     yield callOn(history.apps.at(-1)!, [...programs.prepare(2), programs.slowLoad()]);
-    const bodies = Array.from({ length: 2 + chance.below(6) }, () => programs.rush());
+    const bodies = Array.from({ length: 3 + chance.below(7) }, () => programs.rush());
     yield* this.interleave(history, bodies, chance.pick([0.6, 1, 1]), chance.pick([0, 0, 1]));
     yield* this.challenge(history);
   }
