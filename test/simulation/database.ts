@@ -1,7 +1,7 @@
 // As much of TypeORM as `followTransactions` touches. It needs no rows, since the checker knows who read when.
 
 export class QueryRunner {
-  readonly manager = { queryRunner: this };
+  readonly manager: { queryRunner: QueryRunner } = { queryRunner: this };
   isTransactionActive = false;
   isReleased = false;
 

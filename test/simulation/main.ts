@@ -19,7 +19,8 @@ const USAGE = `Usage: npm run simulate -- [options]
   --histories <n>     Stop after this many.
   --failures <n>      Stop after this many failures. Default: 1.
   --library <folder>  Another build, such as its dist/esm.
-  --without <a,b>     Leave out some of: ${FAMILIES.join(', ')}.
+  --with <a,b>        Use these in every history: ${FAMILIES.join(', ')}.
+  --without <a,b>     Use these in none.
   --ignore <pattern>  Pass over failures whose rule matches.
   --trace             Show every request, reply and ring in a story.`;
 
@@ -27,18 +28,22 @@ function readOptions() {
   const text = { type: 'string' } as const;
   const numbers = { seed: text, seconds: text, histories: text, failures: text };
   const { values } = parseArgs({
-    options: { ...numbers, library: text, without: text, ignore: text, trace: { type: 'boolean' } },
+    options: { ...numbers, library: text, with: text, without: text, ignore: text, trace: { type: 'boolean' } },
   });
   const number = (name: keyof typeof numbers, fallback: number): number => {
     if (values[name] === undefined) return fallback;
     if (!/^\d+$/.test(values[name])) throw new Error(`--${name} cannot be "${values[name]}".`);
     return Number(values[name]);
   };
-  const without = (values.without?.split(',') ?? []) as Family[];
-  for (const family of without) if (!FAMILIES.includes(family)) throw new Error(`There is no family "${family}".`);
+  const families = (list: string | undefined): Family[] => {
+    const names = (list?.split(',') ?? []) as Family[];
+    for (const name of names) if (!FAMILIES.includes(name)) throw new Error(`There is no family "${name}".`);
+    return names;
+  };
   return {
     ...values,
-    without,
+    with: families(values.with),
+    without: families(values.without),
     ignore: values.ignore === undefined ? undefined : new RegExp(values.ignore),
     seed: number('seed', randomInt(1e9)),
     seconds: number('seconds', values.histories ? Infinity : 60),
@@ -56,9 +61,10 @@ async function tellStory(rig: Rig, failure: Result, options: Options): Promise<v
   const trace = options.trace ? (line: string) => console.log(`          ${line}`) : undefined;
   const { violation } = await History.replay(rig, plan, { tell: console.log, trace });
   console.log(`${violation!.rule}: ${violation!.text}`);
-  const without = options.without.length > 0 ? ` --without ${options.without.join()}` : '';
-  const library = options.library ? ` --library ${options.library}` : '';
-  console.log(`Replay: npm run simulate -- --seed ${plan.setting.seed} --histories 1${without}${library}\n`);
+  const same = (['with', 'without', 'library'] as const).flatMap((name) =>
+    options[name]?.length ? ` --${name} ${String(options[name])}` : [],
+  );
+  console.log(`Replay: npm run simulate -- --seed ${plan.setting.seed} --histories 1${same.join('')}\n`);
 }
 
 function processorSeconds(): number {
@@ -82,7 +88,7 @@ async function simulate(options: Options): Promise<number> {
     // The library makes errors as a matter of course, and their stacks are slow.
     Error.stackTraceLimit = 0;
     const seed = options.seed + histories++;
-    const scheduler = new Scheduler(seed, options.without);
+    const scheduler = new Scheduler(seed, options);
     const history = new History(rig, scheduler.setting);
     const result = await history.play(scheduler.moves(history));
     answers += result.answers;

@@ -50,9 +50,10 @@ export class Scheduler {
   private readonly families: ReadonlySet<Family>;
   private readonly programs: Programs;
 
-  constructor(seed: number, without: readonly Family[]) {
+  constructor(seed: number, choice: Record<'with' | 'without', readonly Family[]>) {
     const chance = (this.chance = new Chance(Math.imul(seed, 0x9e3779b1)));
-    const isUsed = (family: Family): boolean => chance.happens(SHARES[family] ?? 0.8) && !without.includes(family);
+    const isUsed = (family: Family): boolean =>
+      (chance.happens(SHARES[family] ?? 0.8) || choice.with.includes(family)) && !choice.without.includes(family);
     this.families = new Set(FAMILIES.filter(isUsed));
     this.setting = this.makeSetting(seed);
     this.programs = new Programs(chance, this.families, this.setting);
