@@ -105,7 +105,7 @@ export class Checker {
   }
 
   private binding(write: Write, read: Read, origin: Origin, item: string | undefined): string | undefined {
-    const { call, key, cache } = read;
+    const { call, key } = read;
     const { change } = write;
     if (write.began > call.began || !this.takesEffect(write)) return undefined;
     const isOwn = write.app === call.app;
@@ -113,7 +113,7 @@ export class Checker {
     if (rule && this.supersedesDirectly(write, origin, key, item)) return rule;
     if (rule && this.supersedes(write, origin, key, item)) return `Promise 8, under ${rule.toLowerCase()}`;
     if (rule && this.followsInSameTick(write, origin, key, item)) return 'Call order, of a load';
-    const isOrdered = change.do === 'invalidateTag' ? !!change.cache : change.do !== 'clear' || cache.kind !== 'set';
+    const isOrdered = change.do === 'invalidateTag' ? !!change.cache : !this.isScan(change);
     if (isOwn && isOrdered && !write.phase && this.supersedesDirectly(write, origin, key, item)) return 'Call order';
     return undefined;
   }
@@ -124,9 +124,16 @@ export class Checker {
     return phase !== 'inside' || !['set', 'put', 'drop'].includes(change.do);
   }
 
+  /** A cache of sets is cleared in parts, and other calls come between them. */
+  private isScan(change: Change): boolean {
+    return change.do === 'clear' && this.isOnSet(change);
+  }
+
   private supersedes(write: Write, origin: Origin, key: Key, item: string | undefined): boolean {
     if (this.supersedesDirectly(write, origin, key, item)) return true;
     if (!('load' in origin) || isAuthor(origin.load, write)) return false;
+    // A loader's own write may have taken a set out of the way of a scan.
+    if (this.isScan(write.change) && this.writes.some((other) => isAuthor(origin.load, other))) return false;
     return this.trackedReads(origin.load).some((read) => this.outdates(write, read));
   }
 
@@ -142,8 +149,8 @@ export class Checker {
     const earlier = origin.write;
     if (write.value === origin.number || !this.covers(write, earlier.app, key, item, tagsOf(origin, key))) return false;
     if (earlier.confirmed < write.began) return true;
-    const isScan = write.change.do === 'clear' && this.cacheOf(key.cache).kind === 'set';
-    return earlier.app === write.app && earlier.began < write.began && !isScan;
+
+    return earlier.app === write.app && earlier.began < write.began && !this.isScan(write.change);
   }
 
   /** A load that nobody contends for counts from its call, though its loader starts later. */

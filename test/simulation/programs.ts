@@ -44,7 +44,7 @@ export class Programs {
     // Keys with one ID are on one master.
     const alike = keys.filter(({ id }) => id === keys.at(-1)!.id);
     this.keys = alike.length > 2 && chance.happens(0.7) ? alike : keys;
-    const spare = this.keys.length - chance.pick([2, 3, 3, 3, 3, keys.length]);
+    const spare = this.keys.length - chance.pick([2, 3, 3, 3, 3, 3, 3, keys.length]);
     for (let count = 0; count < spare; count++) this.keys = this.keys.toSpliced(chance.below(this.keys.length), 1);
   }
 
@@ -61,13 +61,19 @@ export class Programs {
     return [{ do: 'together', body: removals }, ...fills];
   }
 
+  /** It stays open for loaders to borrow. */
+  openRunner(): Action {
+    return { do: 'runner', body: [{ do: 'pause', gate: ++this.gates }], commits: this.chance.happens(0.3) };
+  }
+
   changeOfSource(): Action {
     return this.chance.happens(0.8) ? { do: 'remove', key: this.keys[0]! } : this.change();
   }
 
   slowLoad(): Action {
     // Callers part ways only when a load leaves no value.
-    this.weights.odd = this.chance.pick([0, 3, 3]);
+    this.weights.odd = this.chance.pick([0, 2, 8, 8]);
+    this.leaving = Math.min(this.leaving, 0.1);
     const load = this.load(this.hotKey, 0, false);
     if ('body' in load) load.body.unshift({ do: 'pause', gate: ++this.gates });
     return load;
@@ -220,7 +226,10 @@ export class Programs {
     const outcome = chance.weigh<Outcome>([
       [depth === 0 && key === all.at(-1) ? 4 : 1, () => 'value'],
       [this.if('failures', weights.odd), () => 'failure'],
-      [this.if('uncached', weights.odd), () => chance.pick(['nothing', 'refused', 'refused', 'refused', 'expired'])],
+      [
+        this.if('uncached', weights.odd),
+        () => chance.pick(['nothing', 'refused', 'refused', 'refused', 'expired', 'expired']),
+      ],
     ]);
     return { do: isBatch ? 'getOrAddMany' : 'getOrAdd', keys, body, outcome };
   }

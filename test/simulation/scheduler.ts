@@ -67,9 +67,11 @@ export class Scheduler {
     );
     for (let rounds = isShort ? chance.pick([1, 1, 2, 4]) : 16; rounds > 0; rounds--) {
       programs.remix();
+      if (this.families.has('runners') && this.families.has('borrowing') && chance.happens(0.5))
+        yield callOn(history.apps[0]!, [programs.openRunner()]);
       yield* chance.weigh([
         [2, () => this.brawl(history)],
-        [4, () => this.stampede(history)],
+        [this.setting.apps > 1 ? 7 : 2, () => this.stampede(history)],
         [4, () => this.duel(history)],
         [this.setting.masters > 1 ? 8 : 0.5, () => this.jam(history)],
       ]);
@@ -91,7 +93,7 @@ export class Scheduler {
     const { chance, programs } = this;
     yield callOn(history.apps.at(-1)!, [...programs.prepare(2), programs.slowLoad()]);
     const bodies = Array.from({ length: 3 + chance.below(7) }, () => programs.rush());
-    yield* this.interleave(history, bodies, chance.pick([0.6, 1, 1]), chance.pick([0, 0, 1]));
+    yield* this.interleave(history, bodies, chance.pick([0.6, 1, 1]), chance.pick([0, 0, 0, 1]));
     yield* this.challenge(history);
   }
 
