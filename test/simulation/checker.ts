@@ -62,7 +62,10 @@ export class Checker {
       // What its own loader has read was judged then.
       if ('load' in origin && origin.load.call === call) continue;
       if (this.isUncommitted(origin, call))
-        return report('Promise 9, privacy', 'which a transaction has not committed');
+        return report(
+          'load' in origin && !origin.load.transaction ? 'Promise 9, privacy of a source' : 'Promise 9, privacy',
+          'which a transaction has not committed',
+        );
       for (const write of this.writes) {
         const rule = this.binding(write, read, origin, item);
         if (rule) return report(rule, `after ${write.app}'s ${describeWrite(write)}`);

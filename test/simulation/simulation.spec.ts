@@ -76,7 +76,7 @@ it.each([
     'Promise 8',
   ],
   ['follows no transactions', 'caching.transaction = async (work) => work()', 'Promise 9'],
-  ['never answers', 'cache.clear = () => new Promise(() => {})', 'Hang'],
+  ['never answers', 'cache.getOrAdd = () => new Promise(() => {})', 'Hang'],
 ])(
   'tells a short story of a cache that %s',
   async (_, tampering, rule) => {
