@@ -104,6 +104,8 @@ export class Programs {
     if (this.leaving === 1) return [load];
     const changes: Action[] = Array.from({ length: chance.pick([1, 1, 2, 2, 3]) }, () => this.change());
     if (chance.happens(0.4)) changes.push(this.get(this.keys[0]!));
+    if (chance.happens(this.if('sameTick', 0.2)))
+      return [[{ do: 'together', body: [...load, this.changeOf(this.keys.at(-1)!)] }]];
     const others: Action[][] = chance.weigh<Action[][]>([
       [2, () => changes.map((change) => [change])],
       [this.if('sameTick', 2), () => [[{ do: 'together', body: changes }]]],
@@ -235,10 +237,14 @@ export class Programs {
   }
 
   change(): Change {
-    const { chance, weights, keys } = this;
-    const key = chance.pick(
-      chance.happens(this.sourceBias) ? keys.filter(({ cache }) => cache === keys[0]!.cache) : keys,
+    const { chance, keys } = this;
+    return this.changeOf(
+      chance.pick(chance.happens(this.sourceBias) ? keys.filter(({ cache }) => cache === keys[0]!.cache) : keys),
     );
+  }
+
+  private changeOf(key: Key): Change {
+    const { chance, weights } = this;
     const { cache } = key;
     const kind = this.kindOf(key);
     const tag = chance.pick([...key.tags, ...key.tags, 't']);
