@@ -1,0 +1,208 @@
+import type { App } from './app.js';
+import { Chance } from './chance.js';
+import type { History } from './history.js';
+import { Network } from './network.js';
+import {
+  type Action,
+  type CachePlan,
+  FAMILIES,
+  type Family,
+  type Key,
+  type Link,
+  type Move,
+  type Setting,
+} from './plan.js';
+import { Programs } from './programs.js';
+
+/** How many seeds use a family, where that is not most of them. Trouble hides races behind misses, so it is rare. */
+const SHARES: Partial<Record<Family, number>> = {
+  derived: 0.95,
+  cluster: 0.35,
+  memory: 0.15,
+  topics: 0.08,
+  cycles: 0.1,
+  lifetimes: 0.1,
+  hashes: 0.5,
+  sets: 0.25,
+  failures: 0.9,
+  uncached: 0.9,
+  resultTags: 0.4,
+  batches: 0.3,
+  lateCaches: 0.35,
+  loaderWrites: 0.2,
+  leftBehind: 0.3,
+  transactions: 0.2,
+  runners: 0.15,
+  waits: 0.1,
+  cuts: 0.08,
+  evictions: 0.08,
+  kills: 0.06,
+};
+const LIFETIMES = [{}, { ttl: 2000 }, { ttl: 1500, rehydrate: true }, { ttl: 1000, staleIfError: 60_000 }];
+
+/**
+ * Decides everything in one history, from its seed. A history is a few *rounds*, each a handful of crowded moves and then
+ * a look at what they have left. Each seed and each round has a mix of its own, since few things at once meet more often.
+ */
+export class Scheduler {
+  readonly setting: Setting;
+  private readonly chance: Chance;
+  private readonly families: ReadonlySet<Family>;
+  private readonly programs: Programs;
+
+  constructor(seed: number, choice: Record<'with' | 'without', readonly Family[]>) {
+    const chance = (this.chance = new Chance(Math.imul(seed, 0x9e3779b1)));
+    const isUsed = (family: Family): boolean =>
+      (chance.happens(SHARES[family] ?? 0.8) || choice.with.includes(family)) && !choice.without.includes(family);
+    this.families = new Set(FAMILIES.filter(isUsed));
+    this.setting = this.makeSetting(seed);
+    this.programs = new Programs(chance, this.families, this.setting);
+  }
+
+  async *moves(history: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    // A cache is defined only once, and trouble never ends for the checker.
+    const isShort = (['lateCaches', 'waits', 'cuts', 'evictions', 'kills'] as const).some((it) =>
+      this.families.has(it),
+    );
+    for (let rounds = isShort ? chance.pick([1, 1, 2, 4]) : 16; rounds > 0; rounds--) {
+      programs.remix();
+      if (this.families.has('runners') && this.families.has('borrowing') && chance.happens(0.5))
+        yield callOn(history.apps[0]!, [programs.openRunner()]);
+      yield* chance.weigh([
+        [2, () => this.brawl(history)],
+        [this.setting.apps > 1 ? 7 : 2, () => this.stampede(history)],
+        [4, () => this.duel(history)],
+        [this.setting.masters > 1 ? 8 : 0.5, () => this.jam(history)],
+      ]);
+      yield { move: 'rest' };
+    }
+  }
+
+  /** Any calls at all. */
+  private async *brawl(history: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    if (chance.happens(0.5)) yield callOn(history.apps.at(-1)!, programs.prepare(chance.below(3)));
+    const bodies = Array.from({ length: 3 + chance.below(6) }, () => programs.any());
+    yield* this.interleave(history, bodies, chance.pick([0.3, 0.6, 1]), chance.pick([0.5, 2, 6]));
+    yield* this.challenge(history);
+  }
+
+  /** Many callers want one key, while its load is slow. */
+  private async *stampede(history: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    yield callOn(history.apps.at(-1)!, [...programs.prepare(2), programs.slowLoad()]);
+    const bodies = Array.from({ length: 3 + chance.below(7) }, () => programs.rush());
+    yield* this.interleave(history, bodies, chance.pick([0.6, 1, 1]), chance.pick([0, 0, 0, 1]));
+    yield* this.challenge(history);
+  }
+
+  /** A load meets a few changes of its source, with nothing after them that could hide the outcome. */
+  private async *duel(history: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    yield callOn(history.apps.at(-1)!, programs.prepare(1));
+    yield* this.interleave(history, programs.rivals(), chance.pick([0.6, 1, 1]), 10);
+  }
+
+  /** Changes queue up behind a master that is slow to answer, while a load goes on with the others. */
+  private async *jam({ apps, network }: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    const [app] = apps as [App];
+    yield callOn(apps.at(-1)!, programs.prepare(1));
+    yield { ...callOn(app, [programs.slowChange()]), hops: 1 };
+    const lanes = network.busy.slice(0, 1);
+    for (const lane of lanes) yield { move: 'hold', lane };
+    yield callOn(app, [programs.change()]);
+    yield callOn(app, [programs.pausedLoad()]);
+    for (let passes = chance.below(3); passes >= 0; passes--) for (const lane of lanes) yield { move: 'pass', lane };
+  }
+
+  /** A value that has lost one of its sources shows only when that one changes. */
+  private *challenge({ apps }: History): Generator<Move> {
+    yield { move: 'rest' };
+    yield callOn(this.chance.pick(apps), [this.programs.changeOfSource()]);
+  }
+
+  /** Starts these programs in order, among other moves. `focus` is how often it is the first app's turn. */
+  private async *interleave(
+    history: History,
+    bodies: Action[][],
+    focus: number,
+    resuming: number,
+  ): AsyncGenerator<Move> {
+    const { chance, setting } = this;
+    const { network } = history;
+    const app = (): string => (chance.happens(focus) ? history.apps[0]! : chance.pick(history.apps)).name;
+    const link = (): Link => ({ app: app(), master: chance.below(setting.masters) });
+    const hold = (): Move => ({ move: 'hold', lane: chance.pick(Network.lanesOf(link())) });
+    const evict = async (): Promise<Move> => ({
+      move: 'evict',
+      key: chance.pick([...(await history.rig.redis.keys()), 'none']),
+    });
+    const trouble = (family: Family): number => (this.families.has(family) ? 2 : 0);
+    const mostHops = chance.pick([2, 4, 10, 10, undefined]);
+    const holding = chance.pick(setting.masters > 1 ? [0, 1, 1, 1, 2] : [0, 0, 0, 0, 1]);
+    for (let count = 0; count < holding; count++) yield hold();
+    for (let left = 24; left > 0; left--) {
+      const { busy, held } = network;
+      const { paused } = history;
+      const hops = mostHops && chance.below(mostHops + 1);
+      const calls = Math.sign(bodies.length);
+      yield chance.weigh<Move | Promise<Move>>([
+        [calls * 10, () => ({ move: 'call', app: app(), body: bodies.shift()!, hops })],
+        [paused.length && resuming, () => ({ move: 'resume', gate: chance.pick(paused).gate, hops })],
+        [(calls * holding) / 2, hold],
+        [(calls * held.size) / 2, () => ({ move: 'release', lane: chance.pick([...held]), hops })],
+        [busy.length && 1 + 2 * held.size, () => ({ move: 'pass', lane: chance.pick(busy), hops })],
+        [trouble('waits'), () => ({ move: 'wait', milliseconds: chance.pick([100, 1200, 1200, 3000, 6500]) })],
+        [trouble('cuts'), () => ({ move: 'cut', link: link(), hops })],
+        [trouble('evictions') * 2, evict],
+        [trouble('kills') / 2, () => ({ move: 'kill', app: app() })],
+      ]);
+      if (bodies.length === 0 && (history.paused.length === 0 || resuming === 0) && chance.happens(0.6)) return;
+      if (bodies.length === 0 && network.busy.length === 0 && history.paused.length * resuming === 0) return;
+    }
+  }
+
+  private makeSetting(seed: number): Setting {
+    const { chance, families } = this;
+    const some = <const T>(family: Family, ...options: T[]): T[] => (families.has(family) ? options : []);
+    const caches = ['rows', 'parts', 'pages'].slice(0, chance.pick([1, 2, 3, 3, 3])).map((name, index): CachePlan => {
+      const sourceKinds = [...some('hashes', 'hash'), ...some('sets', 'set')];
+      const kind = index === 0 && sourceKinds.length > 0 ? chance.pick(sourceKinds) : 'value';
+      const policy = {
+        provider: chance.pick([
+          'multilayer',
+          'multilayer',
+          'redis',
+          ...some('memory', 'memory', 'memory', 'memory'),
+        ] as const),
+        ...(families.has('topics') && chance.happens(0.5) && { topic: 'other' }),
+        ...(families.has('lifetimes') && kind !== 'set' && chance.pick(LIFETIMES)),
+      };
+      return { name, kind, policy, isLate: families.has('lateCaches') && chance.happens(0.7) };
+    });
+    const sharedId = chance.happens(0.7) ? chance.below(6) : undefined;
+    const keys = caches.flatMap(({ name: cache, kind }, place): Key[] => {
+      const tags = families.has('tags') && kind !== 'set' ? chance.pick([[], ['t'], ['t'], ['u'], ['t', 'u']]) : [];
+      const hasResultTags = tags.length > 0 && families.has('resultTags') && chance.happens(0.5);
+      const first = sharedId ?? chance.below(6);
+      const hasSeveral = families.has('batches') || (place === 0 && families.has('cluster'));
+      const count = caches.length === 1 ? 3 : chance.pick(hasSeveral ? [2] : [1, 1, 1, 2]);
+      return Array.from({ length: count }, (_, index) => ({ cache, id: String(first + index), tags, hasResultTags }));
+    });
+    return {
+      seed,
+      apps: chance.pick([1, 2, 2, 2, 2, 3]),
+      masters: families.has('cluster') ? chance.pick([2, 2, 3]) : 1,
+      scanPages: families.has('sets') ? chance.pick([1, 8, 8]) : 1,
+      usesRunners: families.has('runners') || chance.happens(0.5),
+      caches,
+      keys,
+    };
+  }
+}
+
+function callOn({ name }: App, body: Action[]): Move {
+  return { move: 'call', app: name, body };
+}
