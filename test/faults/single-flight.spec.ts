@@ -1,7 +1,7 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { NotFoundException } from '@nestjs/common';
 import { CacheLoadTimeoutError, type LoadContext } from 'nestjs-coherent-cache';
-import { heldLoader, LONG_TIMEOUT, type Node, type NodeOptions, useFleet } from './fleet.js';
+import { hears, heldLoader, LONG_TIMEOUT, type Node, type NodeOptions, useFleet } from './fleet.js';
 
 const fleet = useFleet();
 /** The clocks are paused and the lock outlasts the test, so only a wake-up can end a wait. */
@@ -242,4 +242,21 @@ describe('loadTimeout', () => {
     holder.loader.release();
     expect(await answer).toBe('first');
   });
+});
+
+it('the end of an invalidated load leaves the lock of its successor alone', async () => {
+  const [a, b] = await fleet.pair({ policy: { lock: { expiry: '10m', wait: '10m' } } });
+  const [first, second, options] = [heldLoader('old'), heldLoader('new'), { tags: ['t'] }];
+  const invalidated = a.items.getOrAdd('k', first.load, options);
+  await first.reached;
+  await a.items.invalidateTag('t');
+  await hears(b, a);
+  const loading = b.items.getOrAdd('k', second.load, options);
+  await second.reached;
+  first.release();
+  await invalidated;
+  const waiting = a.items.getOrAdd('k', () => 'a third load', options);
+  await a.settle();
+  second.release();
+  expect([await loading, await waiting]).toEqual(['new', 'new']);
 });

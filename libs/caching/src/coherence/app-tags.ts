@@ -53,7 +53,7 @@ export class AppTags implements CacheListener {
     const { log, derived } = this.changes;
     log.skip();
     for (const { local } of this.inMemory()) local.dropEveryTag();
-    for (const mark of derived.marks())
+    for (const mark of derived.names())
       if (isPrivate(mark) && typeOfMark(mark) !== 'key' && typeOfMark(mark) !== 'all') derived.drop(mark);
   }
 

@@ -1,4 +1,3 @@
-import { GroupIndex } from '../local/group-index.js';
 import type { CacheMarks, Invalidation } from '../local/marks.js';
 import type { Tokens } from '../store/entry-store.js';
 import { type HeldWrite, HeldWrites } from './held-writes.js';
@@ -31,7 +30,7 @@ export class Effects {
   private characters: number = 0;
   private lastTagStep: number = 0;
   private readonly holding: Set<HeldWrites> = new Set();
-  private readonly tagged: GroupIndex<HeldWrites> = new GroupIndex();
+  private readonly tagged: Map<string, HeldWrites[]> = new Map();
   /** Writes that build on an entry whose tags have not been asked for. */
   private readonly unasked: Map<HeldWrites, WritableParticipant> = new Map();
 
@@ -50,7 +49,7 @@ export class Effects {
       return this.holding.clear();
     }
     this.tags.set(subject, (this.lastTagStep = step));
-    for (const writes of this.tagged.take(subject)) if (writes.tags.has(subject)) writes.drop();
+    for (const writes of this.tagged.get(subject)?.splice(0) ?? []) if (writes.tags.has(subject)) writes.drop();
     // They are asked for now, since the entry is about to be invalid if it has this tag.
     for (const [writes, cache] of this.unasked) if (writes.buildOnEntry) writes.entryTags ??= cache.tagsOf(writes.id);
     this.unasked.clear();
@@ -63,7 +62,7 @@ export class Effects {
     if (write.inPlace && isRemoved) writes.add({ tags: [], bytes: 0, store: () => cache.invalidate('key', id) }, step);
     writes.add(write, step);
     this.holding.add(writes);
-    for (const tag of write.tags) this.tagged.add(tag, writes);
+    for (const tag of write.tags) if (!this.tagged.get(tag)?.push(writes)) this.tagged.set(tag, [writes]);
     if (writes.buildOnEntry) this.unasked.set(writes, cache);
   }
 

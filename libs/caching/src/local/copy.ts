@@ -24,6 +24,16 @@ export interface CopyOwner {
   dropDerived(copies: readonly Copy[], cause: Mark): void;
 }
 
+/** Stands for a copy in the indexes, for as long as L1 has it. */
+export interface Filing {
+  copy: Copy | undefined;
+}
+
+interface Marks extends Pick<Entry, 'tags' | 'sources'> {
+  readonly owner: CopyOwner;
+  readonly filing: Filing;
+}
+
 /** This process's copy of an entry. Every read answers from one, whether or not L1 keeps it. */
 export class Copy extends LocalEntry {
   /** Decoded and checked when it is first read: a frozen value, or a `Copier`. */
@@ -44,7 +54,7 @@ export class Copy extends LocalEntry {
     readonly began: number,
     public epoch: Epoch,
     readonly schedule: Schedule | undefined,
-    readonly marks: (Pick<Entry, 'tags' | 'sources'> & { readonly owner: CopyOwner }) | undefined,
+    readonly marks: Marks | undefined,
   ) {
     super(id, bytes, keepUntil);
   }

@@ -86,12 +86,14 @@ export class LocalStore<E extends LocalEntry> {
     this.expiry.rest();
   }
 
-  /** Takes constant time. The entries that were held must not be set again. */
-  clear(): void {
+  /** Takes constant time. Gives the entries that were held, which must not be set again. */
+  clear(): Iterable<E> {
+    const cleared = this.index.values();
     this.index = new KeyIndex();
     this.policy = new EvictionPolicy();
     this.expiry.clear();
     this.grow(-this.bytesHeld);
+    return cleared;
   }
 
   /** Empties the store and stops its timer for good. */

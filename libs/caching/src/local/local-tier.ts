@@ -2,10 +2,10 @@ import type { ResolvedPolicy } from '../options/settings.js';
 import { expirationOf } from '../time/lifetime.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import { Copy, type CopyOwner, type Rehydration } from './copy.js';
+import { CopyIndex } from './copy-index.js';
 import type { DerivedCopies } from './derived-copies.js';
 import type { Entry } from './entry.js';
 import { Epoch } from './epoch.js';
-import { GroupIndex } from './group-index.js';
 import { heapSizeOf } from './heap-size.js';
 import type { LocalBudget } from './local-budget.js';
 import { LocalStore } from './local-store.js';
@@ -26,8 +26,8 @@ export interface Origin {
 export class LocalTier implements CopyOwner {
   readonly copies: LocalStore<Copy>;
 
-  private tagged: GroupIndex<Copy> = new GroupIndex();
-  private derived: Set<Copy> = new Set();
+  private tagged: CopyIndex = new CopyIndex();
+  private hasDerived: boolean = false;
   /** With Redis, an expired value is asked of Redis, which knows whether it has been removed. */
   private readonly grace: number;
   private readonly createdAt: number;
@@ -40,7 +40,7 @@ export class LocalTier implements CopyOwner {
     private readonly onSourceChanged: (ids: readonly string[], source: Mark) => void,
   ) {
     const limits = { maxEntries: policy.localMaxEntries, maxBytes: policy.localMaxBytes, budget };
-    this.copies = new LocalStore(limits, time, (copy) => copy.marks && this.unfile(copy));
+    this.copies = new LocalStore(limits, time, (copy) => this.unfile(copy));
     this.createdAt = time.now();
     this.grace = policy.provider === 'memory' ? policy.staleIfError : 0;
   }
@@ -60,7 +60,8 @@ export class LocalTier implements CopyOwner {
     const keepUntil = Math.min(expiresAt + this.grace, since + this.policy.localTtl);
     const rehydration = this.policy.rehydrate && this.rehydrationOf(entry, expiresAt);
     const schedule = expiresAt === keepUntil && !rehydration ? undefined : { expiresAt, rehydration };
-    const marks = tags.length + sources.length === 0 ? undefined : { tags, sources, owner: this };
+    const marks =
+      tags.length + sources.length === 0 ? undefined : { tags, sources, owner: this, filing: { copy: undefined } };
     const bytes = opened?.bytes ?? (this.policy.provider === 'redis' ? 0 : heapSizeOf(origin.key, content, marks));
     const copy = new Copy(origin.key, bytes, keepUntil, content, began, basis?.epoch ?? origin.epoch, schedule, marks);
     if (opened) copy.open(opened.value);
@@ -87,7 +88,7 @@ export class LocalTier implements CopyOwner {
   /** Those from before the last `clear` may still be among them. */
   dropDerived(copies: readonly Copy[], cause: Mark): void {
     this.drop(
-      copies.filter((copy) => this.derived.has(copy)),
+      copies.filter((copy) => this.copies.peek(copy.key) === copy),
       cause,
     );
   }
@@ -98,10 +99,10 @@ export class LocalTier implements CopyOwner {
   }
 
   clear(): void {
-    this.copies.clear();
-    this.derivedCopies.unfileSoon(this.derived.values());
-    this.derived = new Set();
-    this.tagged = new GroupIndex();
+    const cleared = this.copies.clear();
+    if (this.hasDerived) this.unfileSoon(cleared[Symbol.iterator]());
+    this.hasDerived = false;
+    this.tagged = new CopyIndex();
   }
 
   private drop(copies: Iterable<Copy>, source?: Mark): void {
@@ -116,14 +117,28 @@ export class LocalTier implements CopyOwner {
   }
 
   private file(copy: Copy): void {
-    for (const tag of copy.tags) this.tagged.add(tag, copy);
-    if (copy.sources.length > 0) this.derived.add(copy);
-    this.derivedCopies.file(copy);
+    const { tags, sources, filing } = copy.marks as NonNullable<Copy['marks']>;
+    filing.copy = copy;
+    this.tagged.add(tags, filing);
+    this.derivedCopies.add(sources, filing);
+    this.hasDerived ||= sources.length > 0;
   }
 
-  private unfile(copy: Copy): void {
-    for (const tag of copy.tags) this.tagged.delete(tag, copy);
-    if (this.derived.delete(copy)) this.derivedCopies.unfile(copy);
+  private unfile({ marks }: Copy): void {
+    if (!marks) return;
+    marks.filing.copy = undefined;
+    this.tagged.release(marks.tags);
+    this.derivedCopies.release(marks.sources);
+  }
+
+  /** Without a long pause, however many they are. */
+  private unfileSoon(copies: Iterator<Copy>): void {
+    for (let done = 0; done < MOST_EAGER_REMOVALS; done++) {
+      const next = copies.next();
+      if (next.done) return;
+      this.unfile(next.value);
+    }
+    setImmediate(() => this.unfileSoon(copies));
   }
 
   /** Measured back from the expiration, with the lifetime before jitter, so every read in every process agrees. */

@@ -78,6 +78,8 @@ export const LEASE: Operation = operation('lease', {
       if mode == 'wait' and not string.find(flags, '?', 1, true) then call('APPEND', mark, '?') end
       return { holder, math.min(lockedUntil - now, longest) }
     end
+    -- Its cache or a tag has been invalidated, and the end of its load must not open this lock.
+    if not stands and holder and tonumber(lockedUntil) > now then holder, flag = nil, match(flags, '%?') or flag end
     -- The key has not changed since that lease was granted, so it serves a slow holder and this loader alike.
     local text = pinned .. US .. (holder or token) .. terms .. (holder and flags .. '+' or '') .. flag
     if pinned == '' then
