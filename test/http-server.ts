@@ -19,21 +19,25 @@ export const Public = (options = {}) => CacheResponse({ cache: 'pages', scope: '
 export async function startServer(
   Adapter,
   controller,
-  { options = {}, definition = {}, configure = (_app) => {} } = {},
+  { options = {}, definition = {}, imports = [], providers = [], configure = (_app) => {} } = {},
 ) {
   const state = { runs: 0, arrived: 0, hold: undefined };
+  const warnings = [];
   const time = new FakeTimeProvider();
   const module = await Test.createTestingModule({
-    imports: [CachingModule.forRoot(options), CachingModule.forFeature({ name: 'pages', ...definition })],
+    imports: [CachingModule.forRoot(options), CachingModule.forFeature({ name: 'pages', ...definition }), ...imports],
     controllers: [controller],
     providers: [
       { provide: 'state', useValue: state },
+      ...providers,
       ...(options.redis ? [] : [{ provide: TimeProvider, useValue: time }]),
     ],
   })
     .setLogger({ log() {}, warn() {}, error() {} })
     .compile();
-  const app = module.createNestApplication(new Adapter(), { logger: false });
+  const app = module.createNestApplication(new Adapter(), {
+    logger: { log() {}, warn: (line) => warnings.push(line), error() {} },
+  });
   onCleanup(() => app.close());
   if (Adapter === FastifyAdapter) await app.register(fastifyCookie);
   app.useGlobalInterceptors({
@@ -51,7 +55,7 @@ export async function startServer(
   await app.listen(0, '127.0.0.1');
 
   const { port } = app.getHttpServer().address();
-  const get = (path, headers = {}, method = 'GET') =>
+  const get = (path, headers = {}, method = 'GET', payload = undefined) =>
     new Promise((resolve, reject) => {
       httpRequest(
         { host: '127.0.0.1', port, path, method, headers: { host: 'shop.test', ...headers }, agent: false },
@@ -64,7 +68,7 @@ export async function startServer(
         },
       )
         .on('error', reject)
-        .end();
+        .end(payload);
     });
   /** Sends them all, and lets handlers go on only once every one has arrived. */
   const atOnce = async (requests) => {
@@ -75,7 +79,7 @@ export async function startServer(
     hold.open();
     return responses;
   };
-  return { app, state, time, get, atOnce, cache: module.get(getCacheToken('pages')) };
+  return { app, port, warnings, state, time, get, atOnce, cache: module.get(getCacheToken('pages')) };
 }
 export const times = (count, request) => Array.from({ length: count }, () => request);
 export const bodies = (responses) => responses.map(({ body }) => body);

@@ -178,7 +178,7 @@ describe.each(PLATFORMS)('@CacheResponse on %s', (_, Adapter) => {
   it.each(['/named', '/declared'])(
     'keeps a bounded number of variants of %s, and still answers the rest',
     async (path) => {
-      const { get, cache } = await serve();
+      const { get, cache, warnings } = await serve();
       let last;
       for (let index = 0; index < 300; index++) {
         last = await get(path, speaking(`l${index}`));
@@ -186,6 +186,7 @@ describe.each(PLATFORMS)('@CacheResponse on %s', (_, Adapter) => {
       }
       expect(cache.stats().entries).toBeLessThanOrEqual(129);
       expect(last.status).toBe('fwd=vary-miss; stored=?0; detail=variants');
+      expect(warnings).toEqual([expect.stringContaining('the header accept-language')]);
       for (let index = 0; index < 30; index++) expect((await get(path, speaking(`l${index}`))).status).toBe('hit');
     },
   );

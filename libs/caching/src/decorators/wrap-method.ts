@@ -27,11 +27,7 @@ export function wrapMethod(
     const { around, cache, kinds } = plan(site);
     const use: CacheUse = { cache: nameOf(cache), kinds, site };
 
-    // The instance carries its app's registry, so the class holds no state and any scope works.
-    if (!Reflect.hasMetadata(REGISTRY, prototype)) {
-      Inject(CacheRegistry)(prototype, REGISTRY);
-      Reflect.defineMetadata(REGISTRY, true, prototype);
-    }
+    injectRegistry(prototype);
     declareUse(prototype, use);
 
     // Not `async`, which would add a promise and two ticks to every hit.
@@ -43,6 +39,13 @@ export function wrapMethod(
       }
     });
   };
+}
+
+/** The instance carries its app's registry, so the class holds no state and any scope works. */
+export function injectRegistry(prototype: object): void {
+  if (Reflect.hasMetadata(REGISTRY, prototype)) return;
+  Inject(CacheRegistry)(prototype, REGISTRY);
+  Reflect.defineMetadata(REGISTRY, true, prototype);
 }
 
 export function registryOf(instance: unknown, site: string): CacheRegistry {

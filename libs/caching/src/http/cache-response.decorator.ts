@@ -2,6 +2,7 @@ import { UseInterceptors } from '@nestjs/common';
 import { z } from 'zod';
 import { nameOf } from '../core/cache-handle.js';
 import { cacheOption, resultTagsOption, tagsOption, ttlOption } from '../decorators/decorator-options.js';
+import { injectRegistry } from '../decorators/wrap-method.js';
 import { CacheConfigurationError } from '../errors.js';
 import { type CacheUse, declareUse, siteOf } from '../module/cache-uses.js';
 import { invalid, section, validate } from '../options/fields.js';
@@ -34,6 +35,7 @@ export function CacheResponse<Request = CacheRequest, Body = unknown>(
     if (Reflect.hasOwnMetadata(ROUTE_DECLARATION, handler)) throw invalid(site, 'the route has it twice.');
 
     const use: CacheUse = { cache: nameOf(options.cache), kinds: ['value'], site };
+    injectRegistry(prototype);
     declareUse(prototype, use);
     const declaration: RouteDeclaration = { use, method, options: options as RouteDeclaration['options'] };
     Reflect.defineMetadata(ROUTE_DECLARATION, declaration, handler);

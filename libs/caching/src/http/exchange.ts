@@ -1,12 +1,15 @@
-import type { IncomingHttpHeaders } from 'node:http';
 import { setImmediate } from 'node:timers/promises';
 import type { CallHandler } from '@nestjs/common';
 import { lastValueFrom } from 'rxjs';
 import type { Cache, LoadOptions } from '../caches/cache.interface.js';
+import type { CacheRegistry } from '../module/cache-registry.js';
 import { loadTags } from '../options/call-options.js';
-import { watchHeaderReads } from './header-reads.js';
+import { isReference } from './fingerprint.js';
+import { guardReadsOf } from './guard-reads.js';
+import { InputWatch } from './input-watch.js';
+import { Inputs, spell } from './inputs.js';
 import { hasBegun, type HttpRequest, type HttpResponse, listHeader } from './platform.js';
-import { PUBLIC_SCOPE, responseKey, unite, variantKey, variantOf } from './response-key.js';
+import { PUBLIC_SCOPE, responseKey, unite, variantKey } from './response-key.js';
 import type { Route } from './route.js';
 import { serialiseOnce } from './serialised-body.js';
 import {
@@ -24,6 +27,12 @@ import {
 /** How many keys a request tries, when other variants of its URL are under them. */
 const MOST_ATTEMPTS = 10;
 
+type Variation = Pick<StoredResponse, 'vary' | 'variant'>;
+
+/** Which other requests a handler's error answers. None, if its client had gone, which may be the cause. */
+const failures = new WeakMap<object, Variation | 'abandoned'>();
+const crowded = new WeakSet<Route>();
+
 /** Says what the cache did, in the terms of RFC 9211. */
 export function reportStatus(response: HttpResponse, parameters: string): void {
   if (!hasBegun(response)) response.header('cache-status', `nestjs-coherent-cache; ${parameters}`);
@@ -32,16 +41,14 @@ export function reportStatus(response: HttpResponse, parameters: string): void {
 interface Run {
   readonly body: Promise<unknown>;
   readonly changedHeaders: () => HeaderChange[];
-  /** The request headers that it read. Known once it has ended. */
-  readonly readHeaders: () => string[];
+  readonly reads: InputWatch;
   outcome?: 'returned' | 'failed';
 }
 
 /** One request to a cached route. The handler is the loader of `getOrAdd`, and runs at most once for it. */
 export class Exchange {
   private miss: 'uri-miss' | 'vary-miss' = 'uri-miss';
-  /** The request's headers, as they were before the handler could change them. */
-  private headers: IncomingHttpHeaders;
+  private readonly inputs: Inputs;
   /** What middleware and `@Header` have named in Vary. */
   private readonly declared: readonly string[];
   /** This request's own run of the handler, once it has begun. */
@@ -59,42 +66,49 @@ export class Exchange {
     private readonly request: HttpRequest,
     private readonly response: HttpResponse,
     private readonly next: CallHandler,
+    private readonly registry: CacheRegistry,
   ) {
-    this.headers = request.headers;
+    this.inputs = new Inputs(route, request, response);
     this.declared = listHeader(response, 'vary');
   }
 
   /**
-   * Resolves to the body. Only a run of the handler shows which headers a response varies on, so the first variant is
-   * under the URL's own key. A request that differs from it has learned some of those headers, and picks a key by them.
+   * Resolves to the body. Only a run of the handler shows which inputs a response varies on, so the first variant is
+   * under the URL's own key. A request that differs from it has learned some of those inputs, and picks a key by them.
    */
   async answer(cache: Cache<StoredResponse>): Promise<unknown> {
     const urlKey = responseKey(this.route, this.scope, this.request);
     const options = this.loadOptions();
     let vary = this.declared;
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-      const key = vary.length === 0 ? urlKey : variantKey(urlKey, variantOf(this.headers, vary), attempt);
+      const key = vary.length === 0 ? urlKey : variantKey(urlKey, this.inputs.variantOf(vary), attempt);
       let stored: StoredResponse | undefined;
       try {
         stored = await cache.getOrAdd(key, () => this.load(), options);
       } catch (error) {
+        const failed = isReference(error) ? failures.get(error) : 'abandoned';
+        if (!this.run && failed && (failed === 'abandoned' || !this.fits(failed))) {
+          if (failed !== 'abandoned') vary = unite(vary, failed.vary);
+          continue;
+        }
         this.rejected = true;
         if (!this.run) reportStatus(this.response, `fwd=${this.miss}; collapsed`);
         throw error;
       }
       // Nothing could be shared, so each request has its own run of the handler.
-      if (!stored) return this.forward().body;
+      if (!stored) return this.forward();
       // The cache hands back the loader's own object only when it has not kept it.
       if (stored === this.recorded) return this.unstored('value');
       if (this.fits(stored)) return this.serve(stored);
       this.miss = 'vary-miss';
       vary = unite(vary, stored.vary);
     }
+    this.warnOfVariants(vary);
     return this.unstored('variants');
   }
 
-  private fits({ vary, variant }: StoredResponse): boolean {
-    return this.declared.every((name) => vary.includes(name)) && variant === variantOf(this.headers, vary);
+  private fits({ vary, variant }: Variation): boolean {
+    return this.declared.every((name) => vary.includes(name)) && variant === this.inputs.variantOf(vary);
   }
 
   private serve(stored: StoredResponse): unknown {
@@ -106,39 +120,76 @@ export class Exchange {
   }
 
   private unstored(detail: string): Promise<unknown> {
-    const { body } = this.forward();
+    const body = this.forward();
     this.reportUnstored(detail);
     return body;
+  }
+
+  private warnOfVariants(vary: readonly string[]): void {
+    if (crowded.has(this.route)) return;
+    crowded.add(this.route);
+    const inputs = unite(vary.map(spell)).join(', ');
+    this.registry.logger.warn(
+      `${this.route.use.site} has too many variants to cache them all. It varies by ${inputs}.`,
+    );
   }
 
   private reportUnstored(detail: string): void {
     reportStatus(this.response, `fwd=${this.miss}; stored=?0; detail=${detail}`);
   }
 
-  private forward(): Run {
-    if (this.run) return this.run;
+  /** The result of this request's own run, which is not going to be stored. */
+  private forward(): Promise<unknown> {
+    if (this.run) return this.run.body;
+    reportStatus(this.response, `fwd=${this.miss}`);
+    return lastValueFrom(this.next.handle());
+  }
+
+  private startRun(): Run {
     if (!this.served) reportStatus(this.response, `fwd=${this.miss}`);
-    this.headers = { ...this.headers };
     const changedHeaders = watchHeaders(this.response);
-    const readHeaders = watchHeaderReads(this.request);
-    return (this.run = { changedHeaders, readHeaders, body: lastValueFrom(this.next.handle()).finally(readHeaders) });
+    const reads = new InputWatch(this.inputs);
+    return { changedHeaders, reads, body: reads.run(() => lastValueFrom(this.next.handle())) };
   }
 
   private async load(): Promise<StoredResponse | undefined> {
+    guardReadsOf(this.request)?.useInLoader()();
     // If this is the rehydration of a hit, let the hit go out first. The handler then cannot touch its headers, and
     // what the platform reads in sending it is not put down to the handler.
     await setImmediate();
     if (this.served && !this.canRenew(this.served)) return undefined;
-    const run = this.forward();
+    const run = (this.run ??= this.startRun());
     let body: unknown;
     try {
       body = await run.body;
       run.outcome = 'returned';
-    } finally {
-      run.outcome ??= 'failed';
+    } catch (error) {
+      run.outcome = 'failed';
+      const vary = unite(this.declared, run.reads.vary);
+      if (isReference(error))
+        failures.set(error, this.isAbandoned ? 'abandoned' : { vary, variant: this.inputs.variantOf(vary) });
+      throw error;
     }
+    if (!this.isShareable(run)) return undefined;
     if (this.served) return this.renew(this.served, body, run);
     return this.rejected ? undefined : (this.recorded = this.record(body, run));
+  }
+
+  private get isAbandoned(): boolean {
+    return !this.served && this.request.socket?.destroyed === true;
+  }
+
+  private isShareable({ reads }: Run): boolean {
+    // A handler that has seen its client go may have cut its work short.
+    if (reads.mayHeedClient && this.isAbandoned) return false;
+    const { uniqueInput } = reads;
+    if (uniqueInput === undefined) return true;
+    this.registry.core.loaders.refuse(
+      `${this.route.use.site} depends on ${spell(uniqueInput)}, which cannot be compared between requests. ` +
+        'Give the handler plain data, with no function or #private field in it.',
+    );
+    if (!this.served) this.reportUnstored('request');
+    return false;
   }
 
   /**
@@ -172,14 +223,14 @@ export class Exchange {
     named: readonly string[],
     run: Run,
   ): StoredResponse {
-    const { declared, headers } = this;
+    const { declared, inputs } = this;
     return {
       ...content,
       get vary() {
-        return unite(declared, named, run.readHeaders());
+        return unite(declared, named, run.reads.vary);
       },
       get variant() {
-        return variantOf(headers, this.vary);
+        return inputs.variantOf(this.vary);
       },
     };
   }

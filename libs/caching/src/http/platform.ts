@@ -7,8 +7,11 @@ export interface HttpRequest {
   readonly protocol: string;
   /** The forwarded host, where the app trusts its proxy. */
   readonly hostname: string;
+  readonly url: string;
   readonly originalUrl: string;
+  readonly id?: unknown;
   readonly headers: IncomingHttpHeaders;
+  readonly socket?: { readonly destroyed?: boolean };
   /** Fastify. */
   readonly raw?: object;
 }
@@ -35,6 +38,10 @@ export function shareShape(response: HttpResponse): void {
   const { req } = express;
   delete express.req;
   express.req = req;
+}
+
+export function hasBody({ headers }: HttpRequest): boolean {
+  return headers['transfer-encoding'] !== undefined || Number(headers['content-length'] ?? 0) !== 0;
 }
 
 export function hasBegun(response: HttpResponse): boolean {

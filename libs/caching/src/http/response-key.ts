@@ -1,8 +1,6 @@
 import { hash } from 'node:crypto';
-import type { IncomingHttpHeaders } from 'node:http';
 import { unescape } from 'node:querystring';
 import { CacheArgumentError } from '../errors.js';
-import { EVERY_HEADER, isRequestId } from './header-reads.js';
 import type { HttpRequest } from './platform.js';
 import type { Route } from './route.js';
 
@@ -28,18 +26,6 @@ export function scopeOf({ options: { scope }, use }: Route, request: HttpRequest
   return JSON.stringify(parts.map(String));
 }
 
-/** Stands for a request's values of these headers. */
-export function variantOf(headers: IncomingHttpHeaders, vary: readonly string[]): string {
-  if (vary.length === 0) return '';
-  const names = vary.includes(EVERY_HEADER)
-    ? unite(
-        vary,
-        Object.keys(headers).filter((name) => !isRequestId(name)),
-      )
-    : vary;
-  return digest(names.map((name) => [name, headers[name]]));
-}
-
 export function unite(...lists: (readonly string[])[]): string[] {
   return [...new Set(lists.flat())].sort();
 }
@@ -47,7 +33,8 @@ export function unite(...lists: (readonly string[])[]): string[] {
 export function responseKey(route: Route, scope: string, request: HttpRequest): string {
   const { method, protocol, hostname, headers, originalUrl } = request;
   const host = headers.host ?? headers[':authority'];
-  return `response:${digest([route.id, scope, method, protocol, hostname, host, sortQuery(originalUrl)])}`;
+  // Release 0.2 stores under `response:` what inner interceptors have made of a result, and would send ours without them.
+  return `result:${digest([route.id, scope, method, protocol, hostname, host, sortQuery(originalUrl)])}`;
 }
 
 /** One of the fixed number of keys that a URL has for its variants. Each attempt gives another. */
@@ -70,6 +57,6 @@ function sortQuery(url: string): string {
 }
 
 /** A URL may be longer than a key, and it and the headers may hold secrets. */
-function digest(parts: readonly unknown[]): string {
+export function digest(parts: readonly unknown[]): string {
   return hash('sha256', JSON.stringify(parts), 'base64url');
 }

@@ -9,7 +9,9 @@ import {
 } from '@nestjs/common/constants.js';
 import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
 import type { CacheUse } from '../module/cache-uses.js';
+import type { AppProviders, ScopedInstances } from './app-providers.js';
 import type { CacheResponseOptions } from './cache-response.interface.js';
+import { StorageNames } from './context-reads.js';
 
 export const ROUTE_DECLARATION: unique symbol = Symbol('cached route');
 
@@ -29,10 +31,16 @@ export interface Route extends RouteDeclaration {
   readonly returnsBody: boolean;
   /** Whether `@Header` gives it a Cache-Control. */
   readonly setsCacheControl: boolean;
+  readonly takesCookies: boolean;
+  readonly providers: AppProviders;
+  /** Set if Nest builds the controller for each request. */
+  readonly scopedInstances: ScopedInstances | undefined;
+  /** The async storages that the handler has read in this process. */
+  readonly storages: StorageNames;
 }
 
 /** Reads Nest's metadata, which is complete only once every decorator has run. */
-export function describeRoute(controller: Function, handler: Function): Route {
+export function describeRoute(controller: Function, handler: Function, providers: AppProviders): Route {
   const declaration = Reflect.getMetadata(ROUTE_DECLARATION, handler) as RouteDeclaration;
   const { method } = declaration;
   const parameters = Object.keys(
@@ -53,5 +61,9 @@ export function describeRoute(controller: Function, handler: Function): Route {
     takesResponse,
     returnsBody: !respondsItself && !special,
     setsCacheControl: headers.some(({ name }) => name.toLowerCase() === 'cache-control'),
+    takesCookies: takes(RouteParamtypes.COOKIES) || takes(RouteParamtypes.SIGNED_COOKIES),
+    providers,
+    scopedInstances: providers.scopedInstancesOf(controller),
+    storages: new StorageNames(),
   };
 }

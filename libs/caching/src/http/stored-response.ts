@@ -18,7 +18,7 @@ export interface StoredResponse {
   readonly status: number;
   /** Only what the handler changed. What middleware set, such as a request ID, belongs to one request. */
   readonly headers: readonly HeaderChange[];
-  /** The request headers that the response varies on, and a digest of their values. */
+  /** The inputs that the response varies on, and a digest of their values. */
   readonly vary: readonly string[];
   readonly variant: string;
 }

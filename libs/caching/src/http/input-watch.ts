@@ -1,0 +1,163 @@
+import { types } from 'node:util';
+import { ContextWatch, type Storage } from './context-reads.js';
+import { isReference, isTool, namesRequestId } from './fingerprint.js';
+import { EVERY_HEADER, spyOnHeaders } from './header-reads.js';
+import { type Inputs, isPath, nameOf, type Path, SHAPE } from './inputs.js';
+import { canWatch, type PropertyName, quietly, watchOtherProperties, watchOwnProperties } from './property-reads.js';
+
+const anyOf = (names: string): RegExp => new RegExp(`^(?:${names.trim().split(/\s+/).join('|')})$`);
+
+/** What is in the key already, what leads to other inputs, and what Node and the platforms keep for themselves. */
+const NO_INPUT = anyOf(String.raw`
+  method protocol secure host hostname port originalUrl id then raw res app server next route routeOptions domain
+  _events _eventsCount _maxListeners _readableState _consuming _dumped _parsedUrl _parsedOriginalUrl upgrade
+  Symbol\((?:k[A-Z].*|shapeMode|(?:fastify|nodejs|events|Symbol)\..*|.*async_id_symbol)\)`);
+/** Through these, a handler can find that its client has gone. */
+const LIVENESS = anyOf('_events signal aborted destroyed closed errored complete readable.*');
+const SOCKET = anyOf('socket connection client');
+const PEER = anyOf('(?:remote|local)(?:Address|Port|Family) authorized authorizationError servername');
+const CERTIFICATE = anyOf('getPeer.*Certificate');
+const ALL_HEADERS = anyOf('rawHeaders headersDistinct');
+
+/** Notes which of its request's inputs one run of a handler reads. */
+export class InputWatch {
+  /** Whether the handler had the means to notice that its client has gone. */
+  mayHeedClient: boolean;
+
+  private readonly names: Set<string> = new Set();
+  private readonly watched: Map<object, Map<string, Path>> = new Map();
+  private readonly restorers: (() => void)[] = [];
+  private readonly context: ContextWatch;
+  private unnamed: string | undefined;
+  private isOver: boolean = false;
+
+  constructor(private readonly inputs: Inputs) {
+    const { request, response, route } = inputs;
+    inputs.beginRun();
+    this.mayHeedClient = route.takesResponse || route.scopedInstances !== undefined;
+    if (route.scopedInstances) this.note(['providers']);
+    // Nest remembers the cookies that it has parsed, so that it may not read their header again.
+    if (route.takesCookies) this.names.add('cookie');
+    this.watchRequest('request', request);
+    if (request.raw) this.watchRequest('raw', request.raw);
+    const readLocals = (): ((value: unknown) => unknown) => this.read(['response', 'locals']);
+    this.restorers.push(watchOwnProperties(response, ['locals'], readLocals));
+    if (route.takesResponse && !canWatch(response, 'locals')) this.note(['response', 'locals']);
+    this.context = new ContextWatch((storage, store) => this.readStore(storage, store));
+  }
+
+  /** It may grow after the end, since a result may hold the request's headers, which are then read as it is stored. */
+  get vary(): string[] {
+    const names = [...this.names];
+    return this.names.has(EVERY_HEADER) ? [EVERY_HEADER, ...names.filter(isPath)] : names;
+  }
+
+  /** An input that was read, and that no other request can be shown to equal. */
+  get uniqueInput(): string | undefined {
+    return this.unnamed ?? this.inputs.findUnique(this.vary);
+  }
+
+  async run(handler: () => Promise<unknown>): Promise<unknown> {
+    try {
+      const body = await this.context.run(handler);
+      if (this.watched.size > 0) quietly(() => this.readWithin(body));
+      return body;
+    } finally {
+      this.isOver = true;
+      this.context.end();
+      for (const restore of this.restorers.splice(0)) restore();
+    }
+  }
+
+  private note(path: Path): void {
+    const name = nameOf(path);
+    if (this.isOver || this.names.has(name)) return;
+    this.names.add(name);
+    this.inputs.valueOf(name);
+  }
+
+  private watchRequest(root: 'request' | 'raw', holder: object): void {
+    const listener = (key: PropertyName): ((value: unknown) => unknown) | undefined => {
+      const name = String(key);
+      if (name === 'headers') return (headers) => spyOnHeaders(headers, (header) => this.names.add(header));
+      if (SOCKET.test(name)) return (socket) => this.spyOnSocket([root, key], socket);
+      if (ALL_HEADERS.test(name)) this.names.add(EVERY_HEADER);
+      else if (LIVENESS.test(name)) this.mayHeedClient = true;
+      else if (!NO_INPUT.test(name) && !namesRequestId(key)) return this.read([root, key]);
+      return undefined;
+    };
+    this.restorers.push(
+      watchOwnProperties(holder, Reflect.ownKeys(holder), listener),
+      watchOtherProperties(holder, listener),
+    );
+  }
+
+  /** Of an object such as `request.user`, only the fields that the handler goes on to read count. */
+  private read(path: Path): (value: unknown) => unknown {
+    // A write takes no value, and the one that it replaces has to be known by then.
+    this.inputs.valueOf(nameOf([...path, SHAPE]));
+    return (value) => {
+      if (this.isOver) return value;
+      // The URL has settled these, unless a guard or middleware has changed them.
+      const isWhole =
+        path[1] === 'params' || path[1] === 'query' || !this.inputs.hasFields(value) || Object.isSealed(value);
+      this.mayHeedClient ||= value instanceof AbortSignal;
+      if (isReference(value) && quietly(() => isTool(value))) return value;
+      this.note(isWhole && isReference(value) ? path : [...path, SHAPE]);
+      if (!isWhole) this.watchFields(path, value);
+      return value;
+    };
+  }
+
+  private watchFields(path: Path, holder: object): void {
+    // Two paths may lead to one object here, and to two in another request.
+    const paths = this.watched.get(holder) ?? new Map<string, Path>();
+    if (paths.has(nameOf(path))) return;
+    this.watched.set(holder, paths.set(nameOf(path), path));
+    const fields = Reflect.ownKeys(holder).filter((key) => !namesRequestId(key));
+    for (const key of fields) if (!canWatch(holder, key)) this.note([...path, key]);
+    const listener = (key: PropertyName): ((value: unknown) => unknown) => {
+      this.note([...path, key]);
+      return (value: unknown): unknown => ((this.mayHeedClient ||= value instanceof AbortSignal), value);
+    };
+    this.restorers.push(watchOwnProperties(holder, fields, listener));
+  }
+
+  private readStore(storage: Storage, store: unknown): void {
+    if (isReference(store) && quietly(() => isFrame(store) || isTool(store))) return;
+    const name = this.inputs.route.storages.nameOf(storage);
+    if (name === undefined) this.unnamed = nameOf(['context']);
+    else this.read(['context', name])(store);
+  }
+
+  /** A watched object that is part of the result has been read whole. */
+  private readWithin(body: unknown): void {
+    const parts = new Set([body]);
+    for (const part of parts) {
+      if (!isReference(part) || ArrayBuffer.isView(part)) continue;
+      for (const path of this.watched.get(part)?.values() ?? [])
+        for (const key of Reflect.ownKeys(part)) this.note([...path, key]);
+      const isCollection = types.isMap(part) || types.isSet(part);
+      for (const item of isCollection ? part : Object.values(part)) if (isReference(item)) parts.add(item);
+    }
+  }
+
+  /** A socket outlives its request, and may be serving others, so it is left as it is. */
+  private spyOnSocket(path: Path, socket: unknown): unknown {
+    if (!isReference(socket)) return socket;
+    this.mayHeedClient = true;
+    return new Proxy(socket, {
+      get: (target, key) => {
+        if (PEER.test(String(key))) this.note([...path, key]);
+        if (CERTIFICATE.test(String(key))) this.unnamed = nameOf([...path, key]);
+        const value: unknown = Reflect.get(target, key);
+        return typeof value === 'function' && key !== 'constructor' ? (value.bind(target) as unknown) : value;
+      },
+    });
+  }
+}
+
+/** The cache's own store. */
+function isFrame(store: object): boolean {
+  return 'tracks' in store && 'transactions' in store;
+}
