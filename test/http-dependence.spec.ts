@@ -157,6 +157,7 @@ class Pages {
 
   @Get('members') @Public() async members(@Req() request) {
     const { language } = request.user;
+    this.state.runs++;
     await this.state.hold;
     if (!language) throw new UnauthorizedException();
     return `in ${language}`;
@@ -415,6 +416,31 @@ describe.each(PLATFORMS)('what a response depends on, on %s', (platform, Adapter
       state.hold.open();
       expect([(await first).body, (await get('/mine')).body]).toEqual(['for admin', 'for viewer']);
     });
+  });
+
+  it('does not vary by what a logger reads while the handler outlasts its response', async () => {
+    const { get, time, state } = await serve({
+      definition: { policy: { ttl: '10s', staleIfError: '1m', softTimeout: '1s' } },
+      configure(app) {
+        app.useGlobalGuards(guard(prepare));
+        app.use((request, response, next) => {
+          request.startedAt = Math.random();
+          response.on('finish', () => (state.logged = [request.startedAt, request.headers['user-agent']]));
+          next();
+        });
+      },
+    });
+    const ask = (agent) => get('/members', { 'x-value': 'de', 'user-agent': agent });
+    await ask('a');
+    time.advance('11s');
+    state.hold = gate();
+    const stale = ask('b');
+    await eventually(() => state.runs === 2);
+    time.advance('1s');
+    await stale;
+    await eventually(() => state.logged[1] === 'b');
+    state.hold.open();
+    expect([(await ask('c')).status, state.runs]).toEqual(['hit', 2]);
   });
 
   it("does not hand one variant's error to another", async () => {

@@ -55,7 +55,7 @@ export async function startServer(
   await app.listen(0, '127.0.0.1');
 
   const { port } = app.getHttpServer().address();
-  const get = (path, headers = {}, method = 'GET', payload = undefined) =>
+  const get = (path, headers = {}, method = 'GET', payload?) =>
     new Promise((resolve, reject) => {
       httpRequest(
         { host: '127.0.0.1', port, path, method, headers: { host: 'shop.test', ...headers }, agent: false },

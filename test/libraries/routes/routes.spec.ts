@@ -1,21 +1,19 @@
 import 'reflect-metadata';
 import { createRequire } from 'node:module';
-import { afterEach, describe, expect, it, jest } from '@jest/globals';
+import { afterEach, describe, expect, it } from '@jest/globals';
 import { Controller, Get, Inject, Session, UseInterceptors } from '@nestjs/common';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { map } from 'rxjs';
 import { bodies, PLATFORMS, Public, startServer } from '../../http-server.js';
-import { closeAll } from '../../rig/index.js';
+import { closeAll, onCleanup } from '../../rig/index.js';
+import '../databases/require-nest.js';
 
 afterEach(closeAll);
 
-// These libraries require Nest, which is an ES module. Node allows that and Jest does not.
-for (const name of ['@nestjs/common', '@nestjs/core']) {
-  const imported = await import(name);
-  jest.doMock(name, () => imported);
-}
 const require = createRequire(import.meta.url);
 const { AcceptLanguageResolver, I18n, I18nLang, I18nLoader, I18nModule, I18nService } = require('nestjs-i18n');
+const { ClsModule, ClsServiceManager } = require('nestjs-cls');
+const { EntitySchema, MikroORM, RequestContext } = require('@mikro-orm/libsql');
 const { TsRestHandler, tsRestHandler } = require('@ts-rest/nest');
 
 class Greetings extends I18nLoader {
@@ -87,7 +85,43 @@ class Contracted {
   }
 }
 
+@Controller()
+class Contextual {
+  constructor(@Inject('state') readonly state) {}
+
+  @Get('tenant') @Public() tenant() {
+    const cls = ClsServiceManager.getClsService();
+    this.state.logged = cls.getId();
+    return `for ${cls.get('tenant')}`;
+  }
+
+  @Get('rows') @Public() rows() {
+    return this.state.orm.em.count('Row');
+  }
+}
+
 describe.each(PLATFORMS)('on %s', (_, Adapter) => {
+  it('varies by what the handler takes from nestjs-cls, and not by its request ID', async () => {
+    const setup = (cls, request) => cls.set('tenant', request.headers['x-tenant']);
+    const imports = [ClsModule.forRoot({ middleware: { mount: true, generateId: true, setup } })];
+    const { get } = await startServer(Adapter, Contextual, { imports });
+    const responses = [];
+    for (const tenant of ['a', 'b', 'a']) responses.push(await get('/tenant', { 'x-tenant': tenant }));
+    expect([...bodies(responses), responses[2].status]).toEqual(['for a', 'for b', 'for a', 'hit']);
+  });
+
+  it("caches a handler that queries through MikroORM's RequestContext", async () => {
+    const entities = [new EntitySchema({ name: 'Row', properties: { id: { type: 'number', primary: true } } })];
+    const orm = await MikroORM.init({ dbName: ':memory:', entities });
+    onCleanup(() => orm.close());
+    await orm.schema.createSchema();
+    const configure = (app) => app.use((_request, _response, next) => RequestContext.create(orm.em, next));
+    const { get, state } = await startServer(Adapter, Contextual, { configure });
+    state.orm = orm;
+    await get('/rows');
+    expect(await get('/rows')).toMatchObject({ body: '0', status: 'hit' });
+  });
+
   it.each([
     [{}, ['/context', '/language', '/service']],
     [{ disableMiddleware: true }, ['/context', '/language', '/service']],

@@ -1,9 +1,18 @@
+import type { EventEmitter } from 'node:events';
 import { types } from 'node:util';
 import { ContextWatch, type Storage } from './context-reads.js';
 import { isReference, isTool, namesRequestId } from './fingerprint.js';
 import { EVERY_HEADER, spyOnHeaders } from './header-reads.js';
 import { type Inputs, isPath, nameOf, type Path, SHAPE } from './inputs.js';
-import { canWatch, type PropertyName, quietly, watchOtherProperties, watchOwnProperties } from './property-reads.js';
+import {
+  canWatch,
+  muteListeners,
+  type PropertyName,
+  quietly,
+  watchOtherProperties,
+  watchOwnProperties,
+} from './property-reads.js';
+import { parsedText } from './response-key.js';
 
 const anyOf = (names: string): RegExp => new RegExp(`^(?:${names.trim().split(/\s+/).join('|')})$`);
 
@@ -28,12 +37,14 @@ export class InputWatch {
   private readonly watched: Map<object, Map<string, Path>> = new Map();
   private readonly restorers: (() => void)[] = [];
   private readonly context: ContextWatch;
+  private readonly inKey: readonly string[];
   private unnamed: string | undefined;
   private isOver: boolean = false;
 
   constructor(private readonly inputs: Inputs) {
     const { request, response, route } = inputs;
     inputs.beginRun();
+    this.inKey = (['params', 'query'] as const).filter((part) => parsedText(request, part));
     this.mayHeedClient = route.takesResponse || route.scopedInstances !== undefined;
     if (route.scopedInstances) this.note(['providers']);
     // Nest remembers the cookies that it has parsed, so that it may not read their header again.
@@ -43,6 +54,8 @@ export class InputWatch {
     const readLocals = (): ((value: unknown) => unknown) => this.read(['response', 'locals']);
     this.restorers.push(watchOwnProperties(response, ['locals'], readLocals));
     if (route.takesResponse && !canWatch(response, 'locals')) this.note(['response', 'locals']);
+    // A response may end before its handler does, and loggers then read the request.
+    this.restorers.push(muteListeners((response.raw ?? response) as unknown as EventEmitter));
     this.context = new ContextWatch((storage, store) => this.readStore(storage, store));
   }
 
@@ -79,6 +92,7 @@ export class InputWatch {
   private watchRequest(root: 'request' | 'raw', holder: object): void {
     const listener = (key: PropertyName): ((value: unknown) => unknown) | undefined => {
       const name = String(key);
+      if (root === 'request' && this.inKey.includes(name)) return undefined;
       if (name === 'headers') return (headers) => spyOnHeaders(headers, (header) => this.names.add(header));
       if (SOCKET.test(name)) return (socket) => this.spyOnSocket([root, key], socket);
       if (ALL_HEADERS.test(name)) this.names.add(EVERY_HEADER);
@@ -98,9 +112,7 @@ export class InputWatch {
     this.inputs.valueOf(nameOf([...path, SHAPE]));
     return (value) => {
       if (this.isOver) return value;
-      // The URL has settled these, unless a guard or middleware has changed them.
-      const isWhole =
-        path[1] === 'params' || path[1] === 'query' || !this.inputs.hasFields(value) || Object.isSealed(value);
+      const isWhole = !this.inputs.hasFields(value) || Object.isSealed(value);
       this.mayHeedClient ||= value instanceof AbortSignal;
       if (isReference(value) && quietly(() => isTool(value))) return value;
       this.note(isWhole && isReference(value) ? path : [...path, SHAPE]);

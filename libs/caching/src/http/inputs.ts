@@ -1,9 +1,10 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import { digest } from './digest.js';
 import { Fingerprinter, isReference } from './fingerprint.js';
 import { EVERY_HEADER, isRequestId } from './header-reads.js';
 import type { HttpRequest, HttpResponse } from './platform.js';
 import { type PropertyName, quietly } from './property-reads.js';
-import { digest, unite } from './response-key.js';
+import { unite } from './response-key.js';
 import type { Route } from './route.js';
 
 /**
@@ -111,9 +112,6 @@ export class Inputs {
       value = storage.getStore();
       if (this.isRequestId(value)) return 'request ID';
     }
-    // Express parses the query anew for each read.
-    if (keys[0] === 'query' && value === request && !Object.hasOwn(request, 'query'))
-      return request.url === request.originalUrl ? '' : request.url;
     try {
       for (const key of keys) {
         if (key === SHAPE) return prints.shapeOf(value);

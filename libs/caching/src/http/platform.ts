@@ -9,6 +9,8 @@ export interface HttpRequest {
   readonly hostname: string;
   readonly url: string;
   readonly originalUrl: string;
+  readonly params?: object;
+  readonly query?: object;
   readonly id?: unknown;
   readonly headers: IncomingHttpHeaders;
   readonly socket?: { readonly destroyed?: boolean };

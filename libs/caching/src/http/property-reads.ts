@@ -1,3 +1,5 @@
+import type { EventEmitter } from 'node:events';
+
 export type PropertyName = string | symbol;
 
 /** Hears of a property before it is read or overwritten, and returns what to give for the value that is then read. */
@@ -16,6 +18,16 @@ export function quietly<T>(work: () => T): T {
   } finally {
     isQuiet = wasQuiet;
   }
+}
+
+/** No watch hears of what an emitter's listeners read, until the returned function is called. */
+export function muteListeners(emitter: EventEmitter): () => void {
+  const emit = Reflect.get(emitter, 'emit');
+  const muted: typeof emit = (...event) => quietly(() => emit.apply(emitter, event));
+  emitter.emit = muted;
+  return () => {
+    if (emitter.emit === muted) emitter.emit = emit;
+  };
 }
 
 export function isListening(): boolean {

@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { unescape } from 'node:querystring';
 import { CacheArgumentError } from '../errors.js';
+import { digest } from './digest.js';
 import type { HttpRequest } from './platform.js';
 import type { Route } from './route.js';
 
@@ -33,8 +34,27 @@ export function unite(...lists: (readonly string[])[]): string[] {
 export function responseKey(route: Route, scope: string, request: HttpRequest): string {
   const { method, protocol, hostname, headers, originalUrl } = request;
   const host = headers.host ?? headers[':authority'];
+  const parsed = [parsedText(request, 'params'), parsedText(request, 'query')];
   // Release 0.2 stores under `response:` what inner interceptors have made of a result, and would send ours without them.
-  return `result:${digest([route.id, scope, method, protocol, hostname, host, sortQuery(originalUrl)])}`;
+  return `result:${digest([route.id, scope, method, protocol, hostname, host, sortQuery(originalUrl), parsed])}`;
+}
+
+/**
+ * A guard or middleware may have changed what was parsed from the URL. Most handlers read it, so it goes into the key,
+ * which spares their hits a second digest. Unless it is more than flat text: then this gives `undefined`.
+ */
+export function parsedText(request: HttpRequest, part: 'params' | 'query'): string[] | undefined {
+  // Express parses the query anew for each read.
+  if (!Object.hasOwn(request, part)) return request.url === request.originalUrl ? [] : [request.url];
+  const fields = (request[part] ?? {}) as Record<string, unknown>;
+  const names = Object.keys(fields);
+  const text: string[] = [];
+  for (const name of names.length > 1 ? names.sort() : names) {
+    const value = fields[name];
+    if (typeof value !== 'string') return undefined;
+    text.push(name, value);
+  }
+  return text;
 }
 
 /** One of the fixed number of keys that a URL has for its variants. Each attempt gives another. */
@@ -54,9 +74,4 @@ function sortQuery(url: string): string {
   if (orderMatters) return url;
   parameters.sort((a, b) => (a.name < b.name ? -1 : Number(a.name > b.name)));
   return url.slice(0, start) + parameters.map(({ text }) => text).join('&');
-}
-
-/** A URL may be longer than a key, and it and the headers may hold secrets. */
-export function digest(parts: readonly unknown[]): string {
-  return hash('sha256', JSON.stringify(parts), 'base64url');
 }

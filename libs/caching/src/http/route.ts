@@ -12,6 +12,7 @@ import type { CacheUse } from '../module/cache-uses.js';
 import type { AppProviders, ScopedInstances } from './app-providers.js';
 import type { CacheResponseOptions } from './cache-response.interface.js';
 import { StorageNames } from './context-reads.js';
+import { digest } from './digest.js';
 
 export const ROUTE_DECLARATION: unique symbol = Symbol('cached route');
 
@@ -57,7 +58,7 @@ export function describeRoute(controller: Function, handler: Function, providers
   const headers = (Reflect.getMetadata(HEADERS_METADATA, handler) as { name: string }[] | undefined) ?? [];
   return {
     ...declaration,
-    id: JSON.stringify([controller.name, String(method), version]),
+    id: digest([controller.name, String(method), version]).slice(0, 16),
     takesResponse,
     returnsBody: !respondsItself && !special,
     setsCacheControl: headers.some(({ name }) => name.toLowerCase() === 'cache-control'),
