@@ -1,4 +1,4 @@
-import { Redis } from 'ioredis';
+import { Redis } from 'ioredis-6';
 import { createNotificationPair, Loader, RedisCache } from 'layered-loader';
 import type { Row } from '../rows.js';
 import { HOST, type OpenNode, TTL } from './contestant.js';

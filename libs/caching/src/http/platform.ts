@@ -58,9 +58,12 @@ export function setsCookie(response: HttpResponse): boolean {
 
 /** What Fastify or a plugin keeps on a reply under a symbol of this description. */
 export function privateField(response: HttpResponse, description: string): unknown {
-  if (!response.raw) return undefined;
-  const symbol = Object.getOwnPropertySymbols(response).find((key) => key.description === description);
-  return symbol && Reflect.get(response, symbol);
+  return response.raw ? symbolField(response, description) : undefined;
+}
+
+export function symbolField(owner: object, description: string): unknown {
+  const symbol = Object.getOwnPropertySymbols(owner).find((key) => key.description === description);
+  return symbol && Reflect.get(owner, symbol);
 }
 
 /** The items of a header such as Vary or Cache-Control, in lower case. */

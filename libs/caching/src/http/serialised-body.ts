@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { type HttpResponse, privateField } from './platform.js';
+import { type HttpResponse, privateField, symbolField } from './platform.js';
 import type { StoredResponse } from './stored-response.js';
 
 // The body still travels through the app's interceptors as a value. If it reaches the platform as that same frozen
@@ -31,7 +31,7 @@ const JSON_TYPE = 'application/json; charset=utf-8';
 // These live as long as L1 holds the response.
 const verdicts = new WeakMap<StoredResponse, 'served once' | 'data' | 'code'>();
 const sentByExpress = new WeakMap<StoredResponse, Sent>();
-const sentByFastify = new WeakMap<StoredResponse, { readonly status: number; readonly text: unknown }>();
+const sentByFastify = new WeakMap<StoredResponse, { readonly status: number; readonly body: unknown }>();
 
 export function serialiseOnce(stored: StoredResponse, response: HttpResponse): void {
   // A caller's own copy is not frozen, and an interceptor may change it in place.
@@ -88,14 +88,25 @@ function rehearse(response: ExpressResponse, method: 'json' | 'send', body: unkn
     statusCode: { value: 200 },
     getHeader: { value: (name: string) => headers.get(name.toLowerCase()) },
     setHeader: { value: (name: string, value: unknown) => headers.set(name.toLowerCase(), value) },
-    // Not from the pool, a whole slab of which a small body would keep alive.
-    end: { value: (chunk: string | Buffer) => (bytes = Buffer.alloc(Buffer.byteLength(chunk), chunk)) },
+    end: { value: (chunk: string | Buffer) => (bytes = bytesOf(chunk)) },
   }) as ExpressResponse;
   standIn[method](body);
   return { given, type: headers.get('content-type') as string, bytes, etag: headers.get('etag') as string | undefined };
 }
 
-/** A serializer runs after `preSerialization` hooks, and before `onSend` hooks, which expect text. */
+/** Bytes need no encoding for each request, but `onSend` hooks expect text. */
+function serialise(reply: FastifyReply, payload: unknown): unknown {
+  const text = reply.serialize(payload);
+  const route = symbolField(reply.request, 'fastify.context') as { onSend?: unknown } | undefined;
+  return typeof text === 'string' && route?.onSend === null ? bytesOf(text) : text;
+}
+
+/** Not from the pool, a whole slab of which a small body would keep alive. */
+function bytesOf(chunk: string | Buffer): Buffer {
+  return Buffer.alloc(Buffer.byteLength(chunk), chunk);
+}
+
+/** A serializer runs after `preSerialization` hooks, and before `onSend` hooks. */
 function hookFastify(stored: StoredResponse, reply: FastifyReply): void {
   if (typeof stored.body !== 'object' || reply.request.routeOptions.schema?.response) return;
   const { send } = reply;
@@ -111,8 +122,8 @@ function hookFastify(stored: StoredResponse, reply: FastifyReply): void {
       if (payload !== stored.body) return reply.serialize(payload);
       const status = reply.statusCode;
       let sent = sentByFastify.get(stored);
-      if (sent?.status !== status) sentByFastify.set(stored, (sent = { status, text: reply.serialize(payload) }));
-      return sent.text;
+      if (sent?.status !== status) sentByFastify.set(stored, (sent = { status, body: serialise(reply, payload) }));
+      return sent.body;
     });
     return send.call(reply, body);
   };
