@@ -11,6 +11,8 @@ export interface TransactionHandle {
   start<T extends object>(start: () => T): T;
   /** Puts the code that is using it inside. */
   enter(): void;
+  /** Whether the calling code is inside it. */
+  isAround(): boolean;
   /** Turns the cache writes that wait for the commit into removals. */
   doubtWrites(): void;
   end(committed: boolean): Promise<void>;
@@ -52,6 +54,7 @@ export class TransactionManager {
         current?.run?.sources.keepPrivate(transaction);
         context.enter(this.frameFor(transaction));
       },
+      isAround: () => openTransactionsOf(context.current).includes(transaction),
       doubtWrites: () => transaction.doubtWrites(),
       end: async (committed) => (transaction.isOpen ? this.end(transaction, committed) : undefined),
     };

@@ -1,4 +1,6 @@
 import { inspect, types } from 'node:util';
+import { isMikroOrm } from './mikro-orm.js';
+import { isMongooseConnection } from './mongoose.js';
 import { prisma } from './prisma.js';
 import { isDataSource } from './typeorm.js';
 
@@ -7,10 +9,10 @@ export function clientsAmong(providers: readonly unknown[]): unknown[] {
   return [...new Set([...providers, ...providers.flatMap(fieldsOf)])].filter(isFollowedByDefault);
 }
 
-/** Whether it is a client of TypeORM or Prisma. It runs no getter and no trap of anything else. */
+/** Whether it is a client of TypeORM, Prisma, MikroORM or Mongoose. It runs no getter and no trap of anything else. */
 export function isFollowedByDefault(provider: unknown): boolean {
   if (typeof provider !== 'object' || provider === null) return false;
-  if (!types.isProxy(provider)) return isDataSource(provider);
+  if (!types.isProxy(provider)) return isDataSource(provider) || isMikroOrm(provider) || isMongooseConnection(provider);
   return standsForPrisma(provider) && prisma.sourceOf(provider) !== undefined;
 }
 

@@ -6,11 +6,12 @@ import { Follower, type Library } from './follower.js';
 import type { Undo } from './interception.js';
 import { knex } from './knex.js';
 import { mikroOrm } from './mikro-orm.js';
+import { mongoose } from './mongoose.js';
 import { prisma } from './prisma.js';
 import { sequelize } from './sequelize.js';
 import { typeOrm } from './typeorm.js';
 
-const LIBRARIES: readonly Library[] = [typeOrm, prisma, knex, drizzle, sequelize, mikroOrm];
+const LIBRARIES: readonly Library[] = [typeOrm, prisma, knex, drizzle, sequelize, mikroOrm, mongoose];
 
 const followed: WeakMap<TransactionManager, WeakMap<object, Undo>> = new WeakMap();
 
@@ -37,6 +38,6 @@ function recognise(client: unknown): [Library, object] {
     if (source) return [library, source];
   }
   throw new CacheConfigurationError(
-    'followTransactions does not recognise this client. It takes a TypeORM DataSource, a PrismaClient, a Knex or Sequelize instance, a Drizzle database, or MikroORM or its EntityManager. With any other, put CacheFactory.transaction around each transaction.',
+    'followTransactions does not recognise this client. It takes a TypeORM DataSource, a PrismaClient, a Knex or Sequelize instance, a Drizzle database, a Mongoose connection, or MikroORM or its EntityManager. With any other, put CacheFactory.transaction around each transaction.',
   );
 }

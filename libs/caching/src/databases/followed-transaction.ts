@@ -13,6 +13,15 @@ export class FollowedTransaction {
 
   constructor(private readonly handle: TransactionHandle) {}
 
+  /** Whether the calling code is inside it. */
+  get isAround(): boolean {
+    return this.handle.isAround();
+  }
+
+  get isOpen(): boolean {
+    return this.ending === undefined;
+  }
+
   /** For code that uses the transaction and did not begin it, such as the caller of a helper that did. */
   enter(): void {
     this.handle.enter();

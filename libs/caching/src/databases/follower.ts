@@ -64,6 +64,10 @@ export class Follower {
     return handle.start(() => start(new FollowedTransaction(handle)));
   }
 
+  onStop(undo: Undo): void {
+    this.undos.push(undo);
+  }
+
   stop(): void {
     this.isStopped = true;
     for (const undo of this.undos.splice(0)) undo();

@@ -1,9 +1,17 @@
-import { hasMethods, inOwnContext, type Library } from './follower.js';
+import { types } from 'node:util';
+import { CacheConfigurationError } from '../errors.js';
+import { type Follower, hasMethods, inOwnContext, type Library } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
+import { interceptManagers, type Manager, WATCHED_METHODS } from './mikro-orm-managers.js';
+import { StandIns } from './mikro-orm-stand-ins.js';
 
 /** MikroORM's word for the driver's object of a transaction or savepoint. */
 interface Context {
+  /** Knex's, in version 6. */
   isCompleted?(): boolean;
+  /** Kysely's, in version 7. */
+  readonly isCommitted?: boolean;
+  readonly isRolledBack?: boolean;
 }
 
 interface Connection {
@@ -14,18 +22,49 @@ interface Connection {
   execute(sql: unknown, values?: unknown, method?: unknown, context?: Context, ...args: unknown[]): Promise<unknown>;
 }
 
-interface EntityManager {
-  getConnection(type: 'write'): Connection;
+interface Driver {
+  readonly config: { getResultCacheAdapter(): { get(...args: unknown[]): unknown } };
+  getConnection(type?: 'read' | 'write'): Connection;
+  createEntityManager(): Manager;
 }
 
-/** Every fork of an entity manager opens its transactions on one connection object, and so does `flush`. */
-export const mikroOrm: Library<Connection> = {
+/** All the entity managers of one ORM share its driver. */
+export const mikroOrm: Library<Driver> = {
   sourceOf(client) {
-    const manager = (client as { em?: unknown }).em ?? client;
-    if (!hasMethods(manager, 'transactional', 'fork', 'getConnection')) return undefined;
-    return (manager as EntityManager).getConnection('write');
+    const { em = client } = client as { em?: object };
+    return [client, em].find(isMikroOrm)?.driver;
   },
-  follow(connection, follower) {
+  follow(driver, follower) {
+    checkInsides(driver);
+    const { loaders } = follower;
+    const standIns = new StandIns(loaders, followTransactions(driver.getConnection('write'), follower));
+    interceptManagers(driver.createEntityManager(), follower, (...call) => standIns.intercept(...call));
+    follower.intercept(driver, 'getConnection', (get, type) => get(loaders.current ? 'write' : type));
+    follower.intercept(driver.config.getResultCacheAdapter(), 'get', (get, ...args) =>
+      loaders.current ? undefined : get(...args),
+    );
+  },
+};
+
+/** Whether it is the ORM or an entity manager. It runs no getter and no trap. */
+export function isMikroOrm(client: object): client is { readonly driver: Driver } {
+  const config: unknown = Object.getOwnPropertyDescriptor(client, 'config')?.value;
+  if (!Object.hasOwn(client, 'driver') || typeof config !== 'object' || config === null) return false;
+  return !types.isProxy(config) && 'getNamingStrategy' in config && 'getMetadata' in client;
+}
+
+function checkInsides(driver: Driver): void {
+  const isAsExpected =
+    hasMethods(driver, 'getConnection', 'createEntityManager') &&
+    hasMethods(driver.config, 'getResultCacheAdapter') &&
+    hasMethods(driver.getConnection('write'), 'transactional', 'begin', 'commit', 'rollback', 'execute') &&
+    hasMethods(driver.createEntityManager(), ...WATCHED_METHODS, 'getTransactionContext', 'getUnitOfWork');
+  if (!isAsExpected)
+    throw new CacheConfigurationError('The cache cannot follow this version of MikroORM, whose insides differ.');
+}
+
+/** Every fork opens its transactions on one connection object, and so does `flush`. Gives a way to find an open one. */
+function followTransactions(connection: Connection, follower: Follower): (context: Context) => FollowedTransaction | undefined {
     const transactions = new WeakMap<Context, FollowedTransaction>();
     const savepoints = new WeakMap<Context, FollowedTransaction>();
     const transactionOf = (context: Context): FollowedTransaction | undefined =>
@@ -50,10 +89,10 @@ export const mikroOrm: Library<Connection> = {
         await commit(context, ...args);
       } catch (error) {
         // A subscriber that vetoes the commit leaves the transaction open.
-        if (context.isCompleted?.() !== false) await transaction?.end(false);
+        if (!isStillOpen(context)) await transaction?.end(false);
         throw error;
       }
-      await transaction?.end(true);
+      await transaction?.end(context.isRolledBack !== true);
     });
 
     follower.intercept(connection, 'rollback', (rollBack, context, ...args) =>
@@ -67,5 +106,10 @@ export const mikroOrm: Library<Connection> = {
       const transaction = context && transactionOf(context);
       return transaction?.watchStatement(sql, execute(...args)) ?? execute(...args);
     });
-  },
-};
+
+  return (context) => (transactionOf(context)?.isOpen ? transactionOf(context) : undefined);
+}
+
+function isStillOpen(context: Context): boolean {
+  return context.isCompleted?.() === false || (context.isCommitted === false && !context.isRolledBack);
+}

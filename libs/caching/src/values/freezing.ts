@@ -2,7 +2,16 @@ import type { Fields } from './format.js';
 
 /** Stands for a value that cannot be made read-only, so that each caller needs one of its own. */
 export class Copier {
-  constructor(readonly take: () => unknown) {}
+  /** They see each copy as it is handed out, in the context of the caller that gets it. */
+  static readonly watchers: Set<(copy: unknown) => void> = new Set();
+
+  constructor(private readonly make: () => unknown) {}
+
+  take(): unknown {
+    const copy = this.make();
+    for (const watcher of Copier.watchers) watcher(copy);
+    return copy;
+  }
 }
 
 /** Freezes what `JSON.parse` returned, in place. */

@@ -3,8 +3,19 @@ import { refuseNonEnumerable } from '../hidden-state.js';
 import { Refusal } from '../refusal.js';
 import type { Adapter } from './adapter.js';
 
+interface Manager {
+  fork(options: Fields): Manager;
+  getEntityFactory(): EntityFactory;
+  getUnitOfWork(useContext: false): { clear(): void };
+}
+
+interface Comparator {
+  prepareEntity(entity: Entity): Fields;
+  diffEntities(className: string, before: Fields, after: Fields): Fields;
+}
+
 interface EntityFactory {
-  readonly em: { fork(): { getEntityFactory(): EntityFactory } };
+  getComparator(): Comparator;
   createReference(className: string, key: unknown, options: Fields): Entity;
   create(className: string, data: Fields, options: Fields): Entity;
 }
@@ -25,6 +36,7 @@ interface Entity extends Fields {
   readonly __config: { get(option: 'dbName'): unknown };
   readonly __factory: EntityFactory;
   readonly __helper: {
+    readonly __em: Manager;
     readonly __originalEntityData?: Fields;
     readonly __initialized: boolean;
     readonly __schema?: string;
@@ -35,7 +47,9 @@ interface Entity extends Fields {
 }
 
 interface Collection {
-  partial: boolean;
+  isPartial(): boolean;
+  isDirty(): boolean;
+  hydrate(items: Entity[], propagates: boolean, isPartial: boolean): void;
   isInitialized(): boolean;
   getItems(): Entity[];
 }
@@ -57,11 +71,15 @@ interface Row {
   readonly populated: boolean | undefined;
 }
 
+/** The entity managers that copies are rebuilt in. */
+export const copyManagers: WeakSet<object> = new WeakSet();
+
 /** An entity is stored with all that it reaches, and rebuilt by the ORM in an entity manager that nobody else has. */
 export function mikroOrmAdapter(type: Function): Adapter<Entity, Row[]> | undefined {
   const prototype = type.prototype as Entity;
   if (!Object.hasOwn(prototype, '__meta') || !Object.hasOwn(prototype, '__factory')) return undefined;
   const { tableName, properties } = prototype.__meta;
+  let origin: Manager | undefined;
   return {
     seesAllState: true,
     traits: [prototype.__config.get('dbName'), tableName, Object.keys(properties)],
@@ -72,14 +90,44 @@ export function mikroOrmAdapter(type: Function): Adapter<Entity, Row[]> | undefi
       // The map grows while it is gone through.
       return Array.from(positions.keys(), (entity) => rowOf(entity, positionOf));
     },
-    decode: (rows) => rebuild(rows, prototype.__factory.em.fork().getEntityFactory()),
+    decode(rows) {
+      origin ??= managerOf(prototype.__factory, rows[0] as Row);
+      const manager = origin.fork({ disableContextResolution: true });
+      copyManagers.add(manager);
+      return rebuild(rows, manager.getEntityFactory());
+    },
   };
+}
+
+/** What a flush would write, by the ORM's own comparison. */
+export function hasUnflushedChanges(instance: object): boolean {
+  const entity = instance as Entity;
+  const { __meta: meta, __helper: helper } = entity;
+  if (!helper.__initialized || !helper.__originalEntityData) return false;
+  const comparator = entity.__factory.getComparator();
+  const changes = comparator.diffEntities(meta.className, helper.__originalEntityData, comparator.prepareEntity(entity));
+  return (
+    Object.values(changes).some((value) => value !== undefined) ||
+    Object.entries(meta.properties).some(
+      ([name, property]) => property?.kind.match(/:[mn]$/) && (entity[name] as Collection | undefined)?.isDirty(),
+    )
+  );
+}
+
+/** A factory keeps its manager private, but tells the entities that it makes. */
+function managerOf(factory: EntityFactory, { className, key, schema }: Row): Manager {
+  const manager = factory.createReference(className, key, { merge: true, schema }).__helper.__em;
+  manager.getUnitOfWork(false).clear();
+  return manager;
 }
 
 function rowOf(entity: Entity, positionOf: (entity: Entity) => number): Row {
   const { __meta: meta, __helper: helper } = entity;
   if (helper.__initialized && !helper.__originalEntityData) {
     throw new Refusal(`this ${meta.className} is not a row of the database. Flush it, or convert it to plain data`);
+  }
+  if (hasUnflushedChanges(entity)) {
+    throw new Refusal(`this ${meta.className} has changes that are not flushed. Flush it, or convert it to plain data`);
   }
   refuseUnmapped(entity);
   const { populate, fields, exclude } = helper.__serializationContext;
@@ -104,7 +152,7 @@ function rowOf(entity: Entity, positionOf: (entity: Entity) => number): Row {
     else if (property.kind.endsWith(':1')) row.relations[name] = positionOf(value as Entity);
     else if ((value as Collection).isInitialized()) {
       row.relations[name] = (value as Collection).getItems().map(positionOf);
-      if ((value as Collection).partial) row.partial.push(name);
+      if ((value as Collection).isPartial()) row.partial.push(name);
     }
   }
   return row;
@@ -142,7 +190,8 @@ function rebuild(rows: Row[], factory: EntityFactory): Entity {
       const data = { ...row.columns, ...(Object.fromEntries(related) as Fields) };
       factory.create(row.className, data, { merge: true, refresh: true, recomputeSnapshot: true, schema: row.schema });
     }
-    for (const name of row.partial) (entity[name] as Collection).partial = true;
+    for (const collection of row.partial.map((name) => entity[name] as Collection))
+      collection.hydrate(collection.getItems(), true, true);
     Object.defineProperties(entity, Object.getOwnPropertyDescriptors(row.others));
     Object.assign(entity.__helper.__serializationContext, row.hints);
     entity.__helper.__populated = row.populated;
