@@ -87,11 +87,13 @@ describe.each(Object.entries(ORMS))('%s', (_, orm) => {
 
       it('stores no write of a transaction that PostgreSQL rolls back in answer to COMMIT', async () => {
         const id = await shop.addProduct();
-        await writer.transact(form, async (transaction) => {
+        const committing = writer.transact(form, async (transaction) => {
           await transaction.setPrice(id, NEW);
           await transaction.execute(FAILING_SQL).catch(() => {});
           await writer.cache.set(id, NEW);
         });
+        // MikroORM 7 alone notices.
+        await committing.catch((error) => expect(error.name).toBe('AbortedTransactionError'));
         expect(await shop.agreedPrice(id, writer)).toBe(OLD);
       });
 

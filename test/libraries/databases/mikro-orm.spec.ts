@@ -24,6 +24,7 @@ const entities = () => [
       labels: { type: 'json' },
       size: { kind: 'embedded', entity: () => Size },
       items: { kind: '1:m', entity: () => Item, mappedBy: 'shelf' },
+      offers: { kind: 'm:n', entity: () => Item, owner: true, pivotTable: 'offer' },
     },
   }),
   new EntitySchema({
@@ -59,6 +60,7 @@ const warnings = () => node.app.logs.filter(({ level }) => level === 'warn');
 beforeAll(async () => {
   shop = await startShop();
   await shop.pool.query(`create table ${ITEM_TABLE}; create schema north; create table north.${ITEM_TABLE};
+    create table offer (shelf_id int, item_id int, primary key (shelf_id, item_id));
     create table shelf (id serial primary key, built_at timestamptz, load bigint, labels jsonb, size_width int)`);
   await shop.pool.query('create database lagging');
 }, 60_000);
@@ -148,12 +150,12 @@ describe(`MikroORM ${Utils.getORMVersion()}`, () => {
       let late;
       const work = async (em) => {
         (await em.findOne(Item, id)).price = NEW;
-        late = ended.wait().then(() => load(priceIn(orm.em)));
+        late = ended.wait().then(() => load(() => orm.em.getReference(Item, id).price));
         throw failure;
       };
       await expect(orm.em.transactional(work)).rejects.toBe(failure);
       ended.open();
-      expect((await late)[1]).toBeUndefined();
+      expect(await late).toEqual([NEW, undefined]);
     });
 
     it.each([
@@ -163,7 +165,7 @@ describe(`MikroORM ${Utils.getORMVersion()}`, () => {
     ])('can %s an entity of the request, and is then not cached', (_, fill) =>
       request(async () => {
         const { shelf } = await orm.em.findOne(Item, id);
-        expect(await load(async () => (await fill(shelf), wrap(shelf).isInitialized()))).toEqual([true, undefined]);
+        expect(await load(async () => (await fill(shelf), shelf.size.width))).toEqual([5, undefined]);
         expect(warnings()).toHaveLength(1);
       }),
     );
@@ -210,6 +212,15 @@ describe(`MikroORM ${Utils.getORMVersion()}`, () => {
     expect(await em.findOne(Item, id)).toBe(item);
   });
 
+  it("lets a loader fill a collection of the request through MikroORM's dataloader, and does not cache it", async () => {
+    await start({ dataloader: true });
+    await request(async () => {
+      const shelf = await orm.em.findOne(Shelf, id);
+      expect(await load(async () => (await shelf.items.load()).length)).toEqual([1, undefined]);
+      expect(shelf.items[0]).toBe(await orm.em.findOne(Item, id));
+    });
+  });
+
   it('gives a loader the primary, and other code the replica', async () => {
     const clientUrl = shop.postgres.replace(/postgres$/, 'lagging');
     await openPool(clientUrl).query(`create table ${ITEM_TABLE}; insert into item values (${id}, ${OLD})`);
@@ -219,11 +230,43 @@ describe(`MikroORM ${Utils.getORMVersion()}`, () => {
     expect([await read(), ...(await load(read))]).toEqual([OLD, NEW, NEW]);
   });
 
+  it('keeps a transaction open while a subscriber vetoes its commit', async () => {
+    await start();
+    const em = orm.em.fork({ freshEventManager: true });
+    const vetoes = [failure];
+    em.getEventManager().registerSubscriber({
+      beforeTransactionCommit: () => vetoes.length > 0 && Promise.reject(vetoes.pop()),
+    });
+    await em.begin();
+    await cache.set(id, NEW);
+    await expect(em.commit()).rejects.toBe(failure);
+    await em.commit();
+    expect(await shop.cached(id, node)).toBe(NEW);
+  });
+
+  it('ends a transaction whose commit fails, with no rollback', async () => {
+    await start();
+    const em = orm.em.fork();
+    await em.begin();
+    await em.execute(
+      'create temp table once (id int unique deferrable initially deferred); insert into once values (1), (1)',
+    );
+    const context = em.getTransactionContext();
+    onCleanup(() =>
+      em
+        .getConnection()
+        .rollback(context)
+        .catch(() => {}),
+    );
+    await expect(em.commit()).rejects.toThrow('duplicate key');
+    expect(await load(() => OLD)).toEqual([OLD, OLD]);
+  });
+
   it('refuses to follow a version whose insides are not as expected', async () => {
     await start();
     const other = await MikroORM.init({ clientUrl: shop.postgres, entities: entities() });
     onCleanup(() => other.close());
-    other.config.getResultCacheAdapter = undefined;
+    other.em.getConnection().begin = undefined;
     const starting = startNode(shop.redis, { providers: [{ provide: MikroORM, useValue: other }] });
     await expect(starting).rejects.toThrow(CacheConfigurationError);
   });
@@ -252,9 +295,10 @@ describe(`MikroORM ${Utils.getORMVersion()}`, () => {
       ['a column', (shelf) => (shelf.items[0].price = NEW)],
       ['an embeddable', (shelf) => shelf.size.width++],
       ['a collection', (shelf) => shelf.items.removeAll()],
+      ['a pivot table', (shelf) => shelf.offers.add(shelf.items[0])],
     ])('with a change to %s is stored only once that is flushed', async (_, edit) => {
       const em = orm.em.fork();
-      const shelf = await em.findOne(Shelf, id, { populate: ['items'] });
+      const shelf = await em.findOne(Shelf, id, { populate: ['items', 'offers'] });
       edit(shelf);
       await expect(cache.set(id, shelf)).rejects.toThrow('not flushed');
       await em.flush();

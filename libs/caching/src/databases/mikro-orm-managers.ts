@@ -39,7 +39,12 @@ export const WATCHED_METHODS = [
 
 /** Only version 7 has `getDataLoader`. */
 export type WatchedMethod = (typeof WATCHED_METHODS)[number] | 'getDataLoader';
-export type ManagerInterceptor = (manager: Manager, name: WatchedMethod, args: unknown[], call: () => unknown) => unknown;
+export type ManagerInterceptor = (
+  manager: Manager,
+  name: WatchedMethod,
+  args: unknown[],
+  call: () => unknown,
+) => unknown;
 
 type ManagerClass = Record<WatchedMethod, (...args: unknown[]) => unknown> & Manager;
 

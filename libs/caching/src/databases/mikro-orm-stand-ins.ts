@@ -88,7 +88,9 @@ export class StandIns {
 
   private refuse(load: Load, deed: string): void {
     load.isRefused = true;
-    this.loaders.refuse(`It ${deed}, so MikroORM may have answered from memory. Give the loader an em.fork() of its own, and IDs in place of entities.`);
+    this.loaders.refuse(
+      `It ${deed}, so MikroORM may have answered from memory. Give the loader an em.fork() of its own, and IDs in place of entities.`,
+    );
   }
 
   /** A flush writes the changes to entities that its manager would have had, but for its stand-ins. */

@@ -2,15 +2,15 @@ import { types } from 'node:util';
 import { CacheConfigurationError } from '../errors.js';
 import { type Follower, hasMethods, inOwnContext, type Library } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
+import { intercept } from './interception.js';
 import { interceptManagers, type Manager, WATCHED_METHODS } from './mikro-orm-managers.js';
 import { StandIns } from './mikro-orm-stand-ins.js';
 
 /** MikroORM's word for the driver's object of a transaction or savepoint. */
 interface Context {
-  /** Knex's, in version 6. */
-  isCompleted?(): boolean;
-  /** Kysely's, in version 7. */
-  readonly isCommitted?: boolean;
+  /** A session of MongoDB has none. */
+  commit?(...args: unknown[]): unknown;
+  /** Only in version 7, where a commit after that does nothing. */
   readonly isRolledBack?: boolean;
 }
 
@@ -64,52 +64,56 @@ function checkInsides(driver: Driver): void {
 }
 
 /** Every fork opens its transactions on one connection object, and so does `flush`. Gives a way to find an open one. */
-function followTransactions(connection: Connection, follower: Follower): (context: Context) => FollowedTransaction | undefined {
-    const transactions = new WeakMap<Context, FollowedTransaction>();
-    const savepoints = new WeakMap<Context, FollowedTransaction>();
-    const transactionOf = (context: Context): FollowedTransaction | undefined =>
-      transactions.get(context) ?? savepoints.get(context);
+function followTransactions(
+  connection: Connection,
+  follower: Follower,
+): (context: Context) => FollowedTransaction | undefined {
+  const transactions = new WeakMap<Context, FollowedTransaction>();
+  const savepoints = new WeakMap<Context, FollowedTransaction>();
+  const transactionOf = (context: Context): FollowedTransaction | undefined =>
+    transactions.get(context) ?? savepoints.get(context);
 
-    follower.intercept(connection, 'transactional', (run, ...args) => inOwnContext(() => run(...args)));
+  follower.intercept(connection, 'transactional', (run, ...args) => inOwnContext(() => run(...args)));
 
-    follower.intercept(connection, 'begin', (begin, options) => {
-      const outer = options?.ctx && transactionOf(options.ctx);
-      if (options?.ctx)
-        return begin(options).then((savepoint) => (outer && savepoints.set(savepoint, outer), savepoint));
-      return follower.begin(async (transaction) => {
-        const context = await transaction.endOnFailure(begin(options));
-        transactions.set(context, transaction);
-        return context;
-      });
+  follower.intercept(connection, 'begin', (begin, options) => {
+    const outer = options?.ctx && transactionOf(options.ctx);
+    if (options?.ctx) return begin(options).then((savepoint) => (outer && savepoints.set(savepoint, outer), savepoint));
+    return follower.begin(async (transaction) => {
+      const context = await transaction.endOnFailure(begin(options));
+      transactions.set(context, transaction);
+      return context;
     });
+  });
 
-    follower.intercept(connection, 'commit', async (commit, context, ...args) => {
-      const transaction = transactions.get(context);
-      try {
-        await commit(context, ...args);
-      } catch (error) {
-        // A subscriber that vetoes the commit leaves the transaction open.
-        if (!isStillOpen(context)) await transaction?.end(false);
-        throw error;
-      }
-      await transaction?.end(context.isRolledBack !== true);
-    });
+  follower.intercept(connection, 'commit', async (commit, context, ...args) => {
+    const transaction = transactions.get(context);
+    let isSent = !context.commit;
+    const undo =
+      context.commit &&
+      intercept(context as Required<Context>, 'commit', (send, ...given) => ((isSent = true), send(...given)));
+    try {
+      await commit(context, ...args);
+    } catch (error) {
+      // A subscriber that vetoes the commit leaves the transaction open.
+      if (isSent) await transaction?.end(false);
+      throw error;
+    } finally {
+      undo?.();
+    }
+    await transaction?.end(context.isRolledBack !== true);
+  });
 
-    follower.intercept(connection, 'rollback', (rollBack, context, ...args) =>
-      rollBack(context, ...args).finally(
-        () => transactions.get(context)?.end(false) ?? savepoints.get(context)?.savepointRolledBack(),
-      ),
-    );
+  follower.intercept(connection, 'rollback', (rollBack, context, ...args) =>
+    rollBack(context, ...args).finally(
+      () => transactions.get(context)?.end(false) ?? savepoints.get(context)?.savepointRolledBack(),
+    ),
+  );
 
-    follower.intercept(connection, 'execute', (execute, ...args) => {
-      const [sql, , , context] = args;
-      const transaction = context && transactionOf(context);
-      return transaction?.watchStatement(sql, execute(...args)) ?? execute(...args);
-    });
+  follower.intercept(connection, 'execute', (execute, ...args) => {
+    const [sql, , , context] = args;
+    const transaction = context && transactionOf(context);
+    return transaction?.watchStatement(sql, execute(...args)) ?? execute(...args);
+  });
 
   return (context) => (transactionOf(context)?.isOpen ? transactionOf(context) : undefined);
-}
-
-function isStillOpen(context: Context): boolean {
-  return context.isCompleted?.() === false || (context.isCommitted === false && !context.isRolledBack);
 }

@@ -15,6 +15,15 @@ export interface Session {
   endSession(...args: unknown[]): Promise<unknown>;
 }
 
+export const SESSION_METHODS: readonly (keyof Session)[] = [
+  'inTransaction',
+  'startTransaction',
+  'commitTransaction',
+  'abortTransaction',
+  'withTransaction',
+  'endSession',
+];
+
 interface Document {
   readonly $isMongooseModelPrototype?: true;
   readonly db: { getClient(): unknown };
@@ -69,7 +78,8 @@ export function followSession(session: Session, follower: Follower): void {
   // The driver asks this for each operation, which shows a loader that was handed the session.
   follower.interceptWeakly(session, 'inTransaction', (isInTransaction) => {
     if (follower.loaders.current) transaction?.enter();
-    if (session.snapshotEnabled) follower.loaders.refuse('It read from a snapshot session of MongoDB, which may be old.');
+    if (session.snapshotEnabled)
+      follower.loaders.refuse('It read from a snapshot session of MongoDB, which may be old.');
     return isInTransaction();
   });
 }

@@ -1,11 +1,12 @@
 import type { EventEmitter } from 'node:events';
 import { CacheConfigurationError } from '../errors.js';
 import { hasMethods, type Library } from './follower.js';
-import { followSession, type Session } from './mongoose-session.js';
+import { followSession, type Session, SESSION_METHODS } from './mongoose-session.js';
 
 interface Connection extends EventEmitter {
   /** Of a connection that `useDb` has made, and which shares its client. */
   readonly _parent?: Connection | null;
+  readonly base: { readonly mongo?: { readonly ClientSession?: { readonly prototype: Session } } };
   getClient(): Client | null | undefined;
 }
 
@@ -17,7 +18,8 @@ interface Client {
 export const mongoose: Library<Connection> = {
   sourceOf: (client) => (isMongooseConnection(client) ? outermost(client as Connection) : undefined),
   follow(connection, follower) {
-    if (!hasMethods(connection, 'getClient', 'on', 'off')) {
+    const session = connection.base.mongo?.ClientSession?.prototype;
+    if (!hasMethods(connection, 'getClient', 'on', 'off') || !hasMethods(session, ...SESSION_METHODS)) {
       throw new CacheConfigurationError('The cache cannot follow this version of Mongoose, whose insides differ.');
     }
     let followed: Client | undefined;

@@ -26,14 +26,21 @@ interface Property {
   readonly mapToPk?: boolean;
 }
 
+interface Relation extends Property {
+  readonly name: string;
+  readonly mappedBy: string;
+}
+
 interface Entity extends Fields {
   readonly __meta: {
     readonly className: string;
     readonly tableName: string;
     readonly embeddable?: boolean;
+    readonly relations: readonly Relation[];
     readonly properties: Readonly<Record<string, Property | undefined>>;
   };
   readonly __config: { get(option: 'dbName'): unknown };
+  readonly __platform: { usesPivotTable(): boolean };
   readonly __factory: EntityFactory;
   readonly __helper: {
     readonly __em: Manager;
@@ -51,7 +58,8 @@ interface Collection {
   isDirty(): boolean;
   hydrate(items: Entity[], propagates: boolean, isPartial: boolean): void;
   isInitialized(): boolean;
-  getItems(): Entity[];
+  getItems(mustBeLoaded?: boolean): Entity[];
+  getSnapshot(): Entity[] | undefined;
 }
 
 /** One entity of the graph. A relation is the position of another, or a list of positions. */
@@ -99,19 +107,30 @@ export function mikroOrmAdapter(type: Function): Adapter<Entity, Row[]> | undefi
   };
 }
 
-/** What a flush would write, by the ORM's own comparison. */
+/** Whether a flush would write anything for it. */
 export function hasUnflushedChanges(instance: object): boolean {
   const entity = instance as Entity;
-  const { __meta: meta, __helper: helper } = entity;
-  if (!helper.__initialized || !helper.__originalEntityData) return false;
+  if (!entity.__helper.__initialized) return false;
+  return hasChangedColumns(entity) || entity.__meta.relations.some((relation) => hasChangedItems(entity, relation));
+}
+
+function hasChangedColumns(entity: Entity): boolean {
+  const saved = entity.__helper.__originalEntityData;
+  if (!saved) return false;
   const comparator = entity.__factory.getComparator();
-  const changes = comparator.diffEntities(meta.className, helper.__originalEntityData, comparator.prepareEntity(entity));
-  return (
-    Object.values(changes).some((value) => value !== undefined) ||
-    Object.entries(meta.properties).some(
-      ([name, property]) => property?.kind.match(/:[mn]$/) && (entity[name] as Collection | undefined)?.isDirty(),
-    )
-  );
+  const changes = comparator.diffEntities(entity.__meta.className, saved, comparator.prepareEntity(entity));
+  return Object.values(changes).some((value) => value !== undefined);
+}
+
+function hasChangedItems(owner: Entity, { name, kind, mappedBy }: Relation): boolean {
+  const collection = kind === '1:m' || kind === 'm:n' ? (owner[name] as Collection | undefined) : undefined;
+  if (!collection?.isDirty()) return false;
+  if (kind === 'm:n') return owner.__platform.usesPivotTable();
+  // This kind stays dirty after a flush, so the items that have left it have to tell.
+  const items = new Set(collection.getItems(false));
+  const isUnflushed = (item: Entity): boolean =>
+    hasChangedColumns(item) || (item.__helper.__originalEntityData !== undefined && unwrap(item[mappedBy]) === owner);
+  return collection.getSnapshot()?.some((item) => !items.has(item) && isUnflushed(item)) ?? false;
 }
 
 /** A factory keeps its manager private, but tells the entities that it makes. */
