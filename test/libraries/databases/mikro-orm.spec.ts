@@ -147,7 +147,7 @@ describe(`MikroORM ${Utils.getORMVersion()}`, () => {
 
     it('is not cached if it reads what a transaction that has ended remembers', async () => {
       const ended = gate();
-      let late;
+      let late!: Promise<unknown>;
       const work = async (em) => {
         (await em.findOne(Item, id)).price = NEW;
         late = ended.wait().then(() => load(() => orm.em.getReference(Item, id).price));
