@@ -1,5 +1,6 @@
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { EntitySchema, MikroORM, RequestContext, Utils, wrap } from '@mikro-orm/postgresql';
+import DataLoader from 'dataloader';
 import { CacheConfigurationError } from 'nestjs-coherent-cache';
 import { closeAll, closeScope, gate, onCleanup, openScope } from '../../rig/index.js';
 import { openPool } from '../postgres.js';
@@ -218,6 +219,27 @@ describe(`MikroORM ${Utils.getORMVersion()}`, () => {
       const shelf = await orm.em.findOne(Shelf, id);
       expect(await load(async () => (await shelf.items.load()).length)).toEqual([1, undefined]);
       expect(shelf.items[0]).toBe(await orm.em.findOne(Item, id));
+    });
+  });
+
+  it('flushes a change to an entity that a DataLoader has fetched through the same fork', async () => {
+    await start();
+    node.app.factory.followTransactions(DataLoader);
+    const em = orm.em.fork();
+    const items = new DataLoader((ids) => em.find(Item, [...ids]));
+    (await items.load(id)).price = NEW;
+    await em.flush();
+    expect(await stored()).toBe(NEW);
+  });
+
+  it("leaves MikroORM's dataloader as it is outside loaders", async () => {
+    await start({ dataloader: true });
+    node.app.factory.followTransactions(DataLoader);
+    await shop.pool.query('insert into offer values ($1, $1)', [id]);
+    await request(async () => {
+      const shelf = await orm.em.findOne(Shelf, id);
+      const [offer] = await shelf.offers.load();
+      expect([offer === (await orm.em.findOne(Item, id)), warnings()]).toEqual([true, []]);
     });
   });
 

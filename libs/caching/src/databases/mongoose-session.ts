@@ -77,7 +77,7 @@ export function followSession(session: Session, follower: Follower): void {
 
   // The driver asks this for each operation, which shows a loader that was handed the session.
   follower.interceptWeakly(session, 'inTransaction', (isInTransaction) => {
-    if (follower.loaders.current) transaction?.enter();
+    if (follower.loaders.isRecording) transaction?.enter();
     if (session.snapshotEnabled)
       follower.loaders.refuse('It read from a snapshot session of MongoDB, which may be old.');
     return isInTransaction();
