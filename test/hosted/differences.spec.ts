@@ -2,8 +2,25 @@ import { describe, expect, it } from '@jest/globals';
 import type { HashCache, SetCache } from 'nestjs-coherent-cache';
 import { useScopes } from '../contract/fleet.js';
 import { eventually } from '../rig/index.js';
-import { expectInStep, healthy, problemsOf, range, RINGS_ONLY, startNode, startPair } from '../topology/support.js';
-import { DRAGONFLY, ENTERPRISE, SERVERLESS, startService, startWithoutTimeAndInfo, UPSTASH } from './services.js';
+import {
+  expectInStep,
+  healthy,
+  keysOn,
+  problemsOf,
+  range,
+  RINGS_ONLY,
+  startNode,
+  startPair,
+} from '../topology/support.js';
+import {
+  DRAGONFLY,
+  ENTERPRISE,
+  SERVERLESS,
+  startAzure,
+  startService,
+  startWithoutTimeAndInfo,
+  UPSTASH,
+} from './services.js';
 
 useScopes();
 
@@ -108,6 +125,57 @@ describe('a server with another text for being full', () => {
     expect(await a.cache('rows').remove(1)).toBe(true);
     await eventually(async () => expect(await b.cache('rows').get(1)).toBeUndefined());
     expect(problemsOf(a).join()).toContain('Out of memory');
+  });
+});
+
+describe('a full server that checks memory at each write of a script', () => {
+  it.each([
+    ['remove', 0, (rows) => rows.remove(1)],
+    ['remove', 1, (rows) => rows.remove(1)],
+    ['clear', 0, (rows) => rows.clear()],
+    ['invalidateTag', 0, (rows) => rows.invalidateTag('t')],
+    ['set', 0, (rows) => rows.set(1, 'new')],
+    ['set', 2, (rows) => rows.set(1, 'new')],
+  ])('has no process serve the old value after %s, with room for %i writes', async (_, room, change) => {
+    const { redis, imitation } = await startService(DRAGONFLY);
+    const [a, b] = await startPair(redis, { options: { ...RINGS_ONLY, defaultPolicy: { localTtlDisconnected: 50 } } });
+    await a.cache('rows').set(1, 'old', { tags: ['t'] });
+    await eventually(async () => (await b.cache('rows').get(1)) && b.cache('rows').stats().localHits > 0);
+
+    imitation.differences.roomForWrites = room;
+    expect(await change(a.cache('rows'))).toBe(false);
+    await eventually(async () => expect(await b.cache('rows').get(1)).toBeUndefined(), 3000);
+    await eventually(() => expect(problemsOf(b).join()).toContain('Out of memory'));
+    expect(b.factory.health().redis).toBe('down');
+
+    imitation.differences.roomForWrites = undefined;
+    await healthy(a, b);
+    expect(await b.cache('rows').get(1)).toBeUndefined();
+    await expectInStep(a, b);
+  });
+
+  it('keeps the events that it has', async () => {
+    const { redis, imitation, masters } = await startService(DRAGONFLY);
+    const orders = (await startNode(redis)).topic('orders');
+    await orders.publish(1);
+    const keys = await keysOn(masters, '*orders*');
+    imitation.differences.roomForWrites = 1;
+    await expect(orders.publish(2)).rejects.toThrow('Out of memory');
+    expect(await masters[0].client.exists(keys)).toBe(keys.length);
+  });
+});
+
+describe('an endpoint with the OSS Cluster API', () => {
+  it.each([
+    ['cluster', 0],
+    ['cluster', 1],
+    ['standalone', 0],
+    ['standalone', 1],
+  ] as const)('works from its URL alone, when INFO says %s and it leads to shard %i', async (mode, shard) => {
+    const { redis, imitation } = await startAzure({}, { hidesRunId: true, mode }, shard);
+    const [a, b] = await startPair(redis, { options: RINGS_ONLY });
+    await expectInStep(a, b);
+    expect([imitation.refusals, problemsOf(a), problemsOf(b)]).toEqual([[], [], []]);
   });
 });
 

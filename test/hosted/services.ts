@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { RedisOptions } from 'nestjs-coherent-cache';
 import { type Differences, type Imitation, startImitation } from '../rig/imitation.js';
-import { onCleanup, startRedis, type RedisServer } from '../rig/index.js';
+import { onCleanup, startCluster, startRedis, type RedisServer } from '../rig/index.js';
 
 export interface Service {
   readonly redis: RedisOptions;
-  readonly masters: [RedisServer];
+  readonly masters: [RedisServer, ...RedisServer[]];
   readonly imitation: Imitation;
 }
 
@@ -30,6 +30,18 @@ export async function startService(differences: Differences, options: RedisOptio
   const imitation = await startImitation(server, { ...differences });
   const redis = { url: imitation.url, ...(imitation.ca && { tls: { ca: imitation.ca } }), ...options };
   return { redis, masters: [server], imitation };
+}
+
+/** Azure Managed Redis as it comes: with the OSS Cluster API, so that the endpoint redirects to the shards. */
+export async function startAzure(
+  options: RedisOptions = {},
+  differences: Differences = {},
+  shard = 0,
+): Promise<Service> {
+  const cluster = await startCluster({ masters: 2, replicas: 0, nodeTimeout: 15_000 });
+  const masters = cluster.nodes as Service['masters'];
+  const imitation = await startImitation(masters[shard]!, { ...ENTERPRISE, ...differences }, masters);
+  return { redis: { url: imitation.url, tls: { ca: imitation.ca }, ...options }, masters, imitation };
 }
 
 /** Issues the passwords of one user, as IAM and Entra ID do. A connection is dropped when its token expires. */
@@ -80,6 +92,7 @@ export const IMITATIONS = [
   ['an imitation of ElastiCache Serverless', strictly(() => startService(SERVERLESS, { partitions: 4 }))],
   ['an imitation of IAM and Entra ID', strictly(startWithTokens)],
   ['an imitation of Redis Enterprise', strictly(() => startService(ENTERPRISE))],
+  ['an imitation of Azure Managed Redis', strictly(() => startAzure({ partitions: 4 }))],
   ['an imitation of Dragonfly', strictly(() => startService(DRAGONFLY))],
   ['an imitation of Upstash', strictly(() => startService(UPSTASH))],
   ['a user without TIME and INFO', startWithoutTimeAndInfo],

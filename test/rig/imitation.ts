@@ -23,7 +23,11 @@ export interface Differences {
   refusedInScripts?: readonly string[];
   declaredKeysOnly?: boolean;
   outOfMemoryText?: string;
+  /** It is full. Unlike Redis, it checks that at each of a script's writes, and refuses all but this many. */
+  roomForWrites?: number;
   hidesRunId?: boolean;
+  /** What `INFO` calls it, with `hidesRunId`. */
+  mode?: 'standalone' | 'cluster';
   /** A refusal for a command, in place of its reply. */
   refuse?: (command: readonly string[]) => string | undefined;
 }
@@ -32,7 +36,13 @@ const NAME = 'localhost';
 const KEYLESS = /^(AUTH|CLIENT|CLUSTER|HELLO|INFO|PING|PUBLISH|SCAN|SELECT|SUBSCRIBE)$/;
 
 /** Stands between a script and `redis`. Its arguments are formatted in, so that the script keeps its own. */
-const guardOf = ({ refusedInScripts = [], declaredKeysOnly, outOfMemoryText = '' }: Differences): string => `
+const guardOf = ({
+  refusedInScripts = [],
+  declaredKeysOnly,
+  outOfMemoryText = '',
+  roomForWrites,
+}: Differences): string => `
+local room, growing = ${roomForWrites ?? 'math.huge'}, { SET = 1, HSET = 1, SADD = 1, XADD = 1, XGROUP = 1 }
 local real, declared, refused = redis, {}, ' ${refusedInScripts.join(' ')} '
 for _, key in ipairs(KEYS) do declared[key] = true end
 local function try(name, ...)
@@ -40,6 +50,8 @@ local function try(name, ...)
   for _, argument in ipairs(${!!declaredKeysOnly} and not string.find(name, 'PUBLISH') and keysOf(name, { ... }) or {}) do
     if not declared[argument] then return { err = 'ERR script tried accessing undeclared key, key: ' .. argument } end
   end
+  room = room - (growing[name] or 0)
+  if growing[name] and room < 0 then return { err = '${outOfMemoryText}' } end
   local result = real.pcall(name, ...)
   local isFull = type(result) == 'table' and string.find(result.err or '', 'OOM', 1, true)
   return isFull and '${outOfMemoryText}' ~= '' and { err = '${outOfMemoryText}' } or result
@@ -59,12 +71,28 @@ local function keysOf(name, args)
 end
 `;
 
-export async function startImitation(backend: RedisServer, differences: Differences): Promise<Imitation> {
+/** With `shards`, the backend is one of a cluster's masters. Each is announced by its address, with a port of its own. */
+export async function startImitation(
+  backend: RedisServer,
+  differences: Differences,
+  shards: readonly RedisServer[] = [],
+): Promise<Imitation> {
   const folder = await scratchFolder();
   const cert = differences.routesByName ? await createCertificate(folder, `DNS:${NAME}`) : undefined;
-  const imitation = new Imitation(backend, differences, await reservePort(), cert);
-  await imitation.listen(cert && (await readFile(join(folder, 'key.pem'), 'utf8')));
-  return imitation;
+  const key = cert && (await readFile(join(folder, 'key.pem'), 'utf8'));
+  const refusals: string[] = [];
+  const start = async (server: RedisServer): Promise<Imitation> => {
+    const imitation = new Imitation(server, differences, await reservePort(), cert, refusals);
+    await imitation.listen(key);
+    return imitation;
+  };
+  const [endpoint, nodes] = [await start(backend), await Promise.all(shards.map(start))];
+  if (shards.length === 0) return endpoint;
+  const ranges = (await backend.client.call('CLUSTER', 'SLOTS')) as [number, number, [string, number]][];
+  const portBefore = (port: number): number => nodes[shards.findIndex((shard) => shard.port === port)]!.port;
+  for (const node of [endpoint, ...nodes])
+    node.slots = ranges.map(([first, last, [, port]]) => [first, last, portBefore(port)]);
+  return endpoint;
 }
 
 /**
@@ -73,8 +101,8 @@ export async function startImitation(backend: RedisServer, differences: Differen
  */
 export class Imitation {
   readonly url: string;
-  /** What it has refused, but for forgotten scripts. */
-  readonly refusals: string[] = [];
+  /** Its answer to `CLUSTER SLOTS`. */
+  slots: [first: number, last: number, port: number][] | undefined;
   /** The password of each login. */
   readonly logins: string[] = [];
   /** The name of each command. */
@@ -90,6 +118,8 @@ export class Imitation {
     readonly differences: Differences,
     readonly port: number,
     readonly ca: string | undefined,
+    /** What the service has refused, but for forgotten scripts. */
+    readonly refusals: string[],
   ) {
     this.url = ca ? `rediss://${NAME}:${port}` : `redis://${HOST}:${port}`;
   }
@@ -140,10 +170,12 @@ export class Imitation {
       this.logins.push(args.at(-1)!);
     }
     if (name === 'INFO' && hidesRunId) {
-      const mode = virtualCluster ? 'cluster' : 'standalone';
+      const { mode = virtualCluster ? 'cluster' : 'standalone' } = this.differences;
       return ['ECHO', `redis_version:${this.backend.majorVersion}.2.0\r\nredis_mode:${mode}\r\n`];
     }
-    if (name === 'CLUSTER' && virtualCluster) return ['EVAL', `return {{0,16383,{'${HOST}',${this.port}}}}`, '0'];
+    const slots = virtualCluster ? [[0, 16_383, this.port]] : this.slots;
+    if (name === 'CLUSTER' && slots)
+      return ['EVAL', `return {${slots.map(([from, to, port]) => `{${from},${to},{'${HOST}',${port}}}`).join()}}`, '0'];
     return name.startsWith('EVAL') ? this.runScript(name, args, [...tags].join()) : [first, ...args];
   }
 

@@ -24,13 +24,17 @@ local admitted = presentFence == fence and tonumber(serial) >= tonumber(seen) an
 if not admitted then return redis.error_reply('FENCED the partition needs a new handshake') end
 local generations = { written = state[1], loaded = state[2] }
 
--- A full server checks only a script's first write. If it refuses this one, only removals go on.
+local function isOutOfMemory(text) return match(text, 'OOM') or match(text, 'Out of memory') end
+
+-- If a full server refuses this write, only removals go on. Redis checks only a script's first write, and so takes it
+-- after another. Dragonfly checks each, and then nothing can be announced.
 serial = string.format('%.0f', serial + 1)
 local full = try('SET', guard, fence .. ' ' .. serial, 'PX', '7200000').err
+local refusal
 if full then
-  if not (match(full, 'OOM') or match(full, 'Out of memory')) then return redis.error_reply(full) end
+  if not isOutOfMemory(full) then return redis.error_reply(full) end
   call('UNLINK', scratch)
-  call('SET', guard, fence .. ' ' .. serial, 'PX', '7200000')
+  refusal = try('SET', guard, fence .. ' ' .. serial, 'PX', '7200000').err
 end
 
 local operations, replies, replied, records = {}, {}, streams, {}
@@ -89,12 +93,26 @@ while argumentAt < #ARGV do
     for index = firstReply, replied do replies[index] = failure end
   end
 end
+local unannounced
 for index = 1, streams do
-  local lines = records[index]
-  replies[index] = #lines > 0
-    and append(KEYS[firstStream + index - 1], ARGV[1 + index], state[2 + index], token .. ':' .. serial, table.concat(lines, '\n'))
-    or 0
+  local lines, stream, settings = records[index], KEYS[firstStream + index - 1], ARGV[1 + index]
+  local ok, result = not refusal, refusal
+  if ok and #lines > 0 then
+    ok, result = pcall(append, stream, settings, state[2 + index], token .. ':' .. serial, table.concat(lines, '\n'))
+  end
+  replies[index] = ok and result or 0
+  if not ok and #lines > 0 then
+    unannounced = type(result) == 'table' and result.err or result
+    -- A gap takes no memory, and tells readers of invalidations to drop their copies.
+    local field, ring, channel = match(settings, '^(%S+) 2 %d+ %d+ %d+ (%a*) (.*)$')
+    if field and isOutOfMemory(unannounced) then
+      call('UNLINK', stream)
+      call('HDEL', head, field)
+      if ring ~= '' then try(ring, channel, '') end
+    end
+  end
 end
+if unannounced then error(unannounced, 0) end
 return replies
 `,
 };
