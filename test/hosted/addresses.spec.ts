@@ -25,6 +25,19 @@ describe('a URL as people paste it', () => {
     expect(await (await startNode(form.replace('%', address))).cache('rows').set(1, 1)).toBe(true);
   });
 
+  it.each([
+    ['k3+Zq=', 'k3+Zq='],
+    ['k3%2BZq%3D', 'k3+Zq='],
+    ['a+b/c?d==&family=4', 'a+b/c?d=='],
+    ['a%20b%26c%23%40', 'a b&c#@'],
+    ['50%off+', '50%off+'],
+  ])('logs in with ?password=%s', async (query, password) => {
+    const { host, port, client } = await startRedis();
+    await client.call('ACL', 'SETUSER', 'a+b', 'on', `>${password}`, '~*', '&*', '+@all');
+    const app = await startNode(`redis://${host}:${port}?username=a+b&password=${query}`);
+    expect(await app.cache('rows').set(1, 1)).toBe(true);
+  });
+
   it('takes TLS from the command that a console offers', async () => {
     const secure = await startRedis({ tls: true });
     const url = `redis-cli --tls -u ${secure.url.replace('rediss', 'redis')}`;
@@ -42,6 +55,13 @@ describe('a URL as people paste it', () => {
     ['redis://:hunter2@127.0.0.1:1,127.0.0.1:2', /several servers/],
     ['redis://:hun/ter2=@127.0.0.1:1', /Percent-encode/],
     ['redis://:hun#ter2@127.0.0.1:1', /Percent-encode/],
+    ['redis://127.0.0.1:1?password=hun&ter2', /Percent-encode any of & # @/],
+    ['redis://127.0.0.1:1?password=hun&ter2=', /Percent-encode any of & # @/],
+    ['redis://127.0.0.1:1?password=hunter2&', /Percent-encode any of & # @/],
+    ['redis://127.0.0.1:1?password=hun#ter2', /Percent-encode any of & # @/],
+    ['redis://127.0.0.1:1?password=hunter2#', /Percent-encode any of & # @/],
+    ['redis://127.0.0.1:1?password=hun@ter2', /Percent-encode any of & # @/],
+    ['redis://127.0.0.1:1?password=hunter2&lazyConnect=true', /lazyConnect cannot be set/],
     ['redis://default:hunter2', /host or port is not valid/],
     ['redis://default:********@127.0.0.1:1', /placeholder for its password/],
     ['redis://default:<password>@127.0.0.1:1', /placeholder for its password/],

@@ -143,6 +143,10 @@ export const refusedClientOptions: ReadonlyMap<string, string> = new Map(
   ),
 );
 
+export function isRedisOption(name: string): boolean {
+  return Object.hasOwn(redisShape, name) || refusedClientOptions.has(name);
+}
+
 export const redisSchema = section(redisShape, refusedClientOptions);
 
 export type RedisFields = NonNullable<z.output<typeof redisSchema>>;

@@ -1,4 +1,5 @@
 import { invalidOptions, withoutUnset } from './fields.js';
+import { isRedisOption } from './redis-schema.js';
 
 const SECURE_SCHEMES = ['rediss:', 'valkeys:'];
 const SCHEMES = ['redis:', 'valkey:', ...SECURE_SCHEMES];
@@ -18,6 +19,7 @@ const MISTAKES: readonly (readonly [RegExp, string])[] = [
   ],
   [/^(?![a-z+]+:\/\/)/i, 'It does not start with redis:// or rediss://.'],
   [/^(?!(redis|valkey)s?:)/i, 'It has another scheme. Sentinels go in redis.sentinels, and a socket in redis.path.'],
+  [/[?&]\w*password=.*[&#@]/is, 'Percent-encode any of & # @ in the password, and check the options after it.'],
   [/:\d+,[^@]*$/, 'It names several servers. Those go in redis.cluster.'],
   [/:\/\/.*[/?#%].*@/s, 'Percent-encode any of / ? # % in the password.'],
 ];
@@ -42,12 +44,25 @@ function unquote(text: string): string {
   return text.replace(QUOTED, '$2').trim();
 }
 
+/** What follows a password in the query, and is no option, may be the rest of it. */
+function cutsPasswordShort({ href }: URL): boolean {
+  const rest = /[?&]\w*password=[^&#]*(.*)/is.exec(href)?.[1] ?? '';
+  return (
+    rest.includes('#') ||
+    !rest
+      .split('&')
+      .slice(1)
+      .every((pair) => isRedisOption(pair.replace(/=.*/s, '')))
+  );
+}
+
 function partsOf(text: string): { readonly password?: string } | undefined {
   try {
     const url = new URL(text);
     // An "@" after the host means that a password was cut short, and its rest must not reach a message.
     if (!SCHEMES.includes(url.protocol) || !url.hostname || url.hash || /@/.test(url.pathname + url.search))
       return undefined;
+    if (cutsPasswordShort(url)) return undefined;
     const given = withoutUnset({
       host: url.hostname.replace(/^\[(.*)\]$/, '$1'),
       port: url.port || undefined,
@@ -56,7 +71,8 @@ function partsOf(text: string): { readonly password?: string } | undefined {
       db: url.pathname.slice(1) || undefined,
       tls: SECURE_SCHEMES.includes(url.protocol) || undefined,
     });
-    return { ...Object.fromEntries(url.searchParams), ...given };
+    // Only in a form does a plus stand for a space.
+    return { ...Object.fromEntries(new URLSearchParams(url.search.replaceAll('+', '%2B'))), ...given };
   } catch {
     // The error holds the URL, password and all.
     return undefined;
