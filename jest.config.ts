@@ -18,6 +18,7 @@ const config: Config = {
   moduleNameMapper: {
     '^nestjs-coherent-cache$': '<rootDir>/libs/caching/src/index.ts',
     '^nestjs-coherent-cache/(.+)$': '<rootDir>/libs/caching/src/$1/index.ts',
+    '/required-keyv\\.cjs$': '<rootDir>/node_modules/keyv/dist/index.cjs',
     '^(\\.{1,2}/.+)\\.js$': '$1',
   },
   maxWorkers: 2,

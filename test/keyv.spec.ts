@@ -3,7 +3,7 @@ import { afterEach, describe, expect, it } from '@jest/globals';
 import { createKeyv } from 'nestjs-coherent-cache/keyv';
 import { createTestCache, FakeTimeProvider } from 'nestjs-coherent-cache/testing';
 import { describeHabits, startManager } from './keyv-habits.suite.js';
-import { closeAll, eventually, startApp, startRedis } from './rig/index.js';
+import { closeAll, eventually, gate, startApp, startRedis } from './rig/index.js';
 
 afterEach(closeAll);
 
@@ -97,6 +97,33 @@ describe('@nestjs/cache-manager', () => {
     let loads = 0;
     expect([await manager.wrap('a', () => ++loads), await manager.wrap('a', () => ++loads)]).toEqual([1, 1]);
     expect(Math.abs((await cache.expiresAt(['old', 'a'])) - (await manager.ttl('a')))).toBeLessThan(5000);
+  });
+
+  it('joins a wrap after a del to one from before it, which getOrAdd does not', async () => {
+    const { manager, cache } = await startManager();
+    const overtake = async (load, remove) => {
+      const slow = gate();
+      const before = load(slow.wait);
+      await slow.reached;
+      await remove();
+      const after = load(() => 'new');
+      await new Promise(setImmediate);
+      slow.open('old');
+      return Promise.all([before, after]);
+    };
+    expect(
+      await overtake(
+        (loader) => manager.wrap('a', loader),
+        () => manager.del('a'),
+      ),
+    ).toEqual(['old', 'old']);
+    expect(await manager.get('a')).toBeUndefined();
+    expect(
+      await overtake(
+        (loader) => cache.getOrAdd('a', loader),
+        () => cache.remove('a'),
+      ),
+    ).toEqual(['old', 'new']);
   });
 
   it('leaves an instance with hidden state uncached, not flattened, and logs that once', async () => {

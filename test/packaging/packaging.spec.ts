@@ -71,7 +71,7 @@ describe('the tarball', () => {
   test('holds the two builds and the docs, and nothing else', async () => {
     const files = (await run(root, 'tar', ['-tzf', tarball])).trim().split('\n');
     const expected =
-      /^package\/(dist\/(esm|cjs)\/.+\.(js|d\.ts)|(dist\/cjs\/)?package\.json|docs\/.+|LICENSE|(README|CHANGELOG)\.md)$/;
+      /^package\/(dist\/(esm|cjs)\/.+\.(c?js|d\.c?ts)|(dist\/cjs\/)?package\.json|docs\/.+|LICENSE|(README|CHANGELOG)\.md)$/;
     expect(files).toContain('package/LICENSE');
     expect(files.filter((file) => !expected.test(file))).toEqual([]);
   });
@@ -107,6 +107,15 @@ describe.each(apps)('the tarball in $name', (app) => {
   test("runs under the app's own jest", async () => {
     expect(await node(folder, ...app.jestFlags, JEST, '--no-cache')).toMatch(/Tests:\s+2 passed, 2 total/);
   });
+});
+
+test.each(['^5.5', '^6'])('a Nest 11 ESM app with Keyv %s uses any @nestjs/cache-manager 3', async (keyv) => {
+  const versions = ['3.0.1', '3.1.0', '3.1.3'];
+  const managers = Object.fromEntries(versions.map((it) => [`manager-${it}`, `npm:@nestjs/cache-manager@${it}`]));
+  const nest11 = { '@nestjs/common': '^11', '@nestjs/config': '^4', '@nestjs/core': '^11' };
+  const dependencies = { ...nest11, ...managers, ...ownRanges('cache-manager'), keyv };
+  const folder = await installApp(tarball, { type: 'module', dependencies });
+  expect(await node(folder, 'run-cache-manager.mjs', ...Object.keys(managers))).toContain('takes the Keyv as it is');
 });
 
 describe('a git URL, in an app with none of the optional peers', () => {

@@ -1,6 +1,7 @@
 import { Keyv, type KeyvEntry, type KeyvOptions } from 'keyv';
 import { parseDuration } from '../options/duration.js';
 import type { CacheStore } from './cache-store.js';
+import { Keyv as RequiredKeyv } from './required-keyv.cjs';
 import type { Envelope } from './sighting.js';
 
 /** Keyv's JSON would turn dates into strings, and flatten entities so that they lose `@Exclude()`. */
@@ -19,6 +20,8 @@ export class CacheKeyv extends Keyv<unknown> {
     namespace: string,
   ) {
     super({ store: cacheStore, namespace, ...KEYV_5_OPTIONS, ...KEYV_6_OPTIONS } as KeyvOptions);
+    // @nestjs/cache-manager 3.1.2 and 3.1.3 know a Keyv by this, which Keyv 6 has dropped.
+    if (!('opts' in (this as object))) Object.assign(this, { opts: {} });
   }
 
   /** cache-manager passes `raw`, which Keyv 6 has dropped. */
@@ -51,6 +54,15 @@ export class CacheKeyv extends Keyv<unknown> {
     return Promise.all(entries.map(({ key, value, ttl }) => this.set(key, value, ttl)));
   }
 }
+
+// @nestjs/cache-manager up to 3.1.1 asks this class, and puts what it disowns inside a Keyv of its own.
+const isInstance = RequiredKeyv[Symbol.hasInstance];
+Object.defineProperty(RequiredKeyv, Symbol.hasInstance, {
+  configurable: true,
+  value(this: unknown, candidate: unknown): boolean {
+    return isInstance.call(this, candidate) || (this === RequiredKeyv && candidate instanceof CacheKeyv);
+  },
+});
 
 /** A TTL from an environment variable is a string. Zero stands for none. */
 function millisecondsOf(ttl: unknown): number | undefined {
