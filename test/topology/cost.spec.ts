@@ -70,7 +70,7 @@ describe.each([
     };
     let heard = 0;
     for (const { factory } of readers)
-      factory.events$.subscribe(({ type }) => void (type === 'invalidation' && heard++));
+      factory.events$.subscribe(({ type }) => (heard += Number(type === 'invalidation')));
     // The first write to a partition also sends the script and stamps the cache.
     await writeAll();
     await resetCounts(...servers);

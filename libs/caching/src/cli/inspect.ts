@@ -1,6 +1,5 @@
 import { HashItem } from '../local/items.js';
 import { type Mark, type MarkName, parseMark, partitionOfMark } from '../local/marks.js';
-import { sealOf } from '../redis/key-layout.js';
 import { readFields } from '../redis/partition/registry.js';
 import { US } from '../redis/scripts/prelude.lua.js';
 import { chunksOf } from '../store/redis/chunks.js';
@@ -35,6 +34,7 @@ interface Findings {
   readonly value?: string | string[] | Record<string, string>;
 }
 
+const ABSENT: Findings = { valid: false, reason: 'there is no entry' };
 const ITEM_NAMES: Readonly<Record<string, string>> = { [HashItem.metadata]: '(metadata)' };
 const FLAGS: readonly string[] = [US, HashItem.whole, HashItem.null];
 
@@ -43,7 +43,7 @@ export async function inspect(app: StoredApp, invocation: Invocation, printer: P
   const cache = app.cacheNamed(name);
   const [place] = (await placesOf(app, cache, text, invocation.literal)) as [Place];
   const read = cache.kind === 'set' ? readSet(app, place, invocation.value) : readEntry(app, cache, place);
-  const { value, ...findings } = (await read) ?? (await explainAbsence(app, cache, place));
+  const { value, ...findings } = (await read) ?? ABSENT;
   const report = { cache: name, key: place.id, ...findings, ...(invocation.value && { value }) };
   printer.result(report, table(rowsOf(report)));
 }
@@ -111,12 +111,6 @@ function describeLoss(mark: Mark, own: NamedCache): string {
   if (name.type === 'all') return `${subject} was cleared, or Redis has restarted or lost data`;
   const isOwnTag = name.cache === own.stored && name.type === 'tag';
   return `${isOwnTag ? subject : `it depends on ${subject}, which`} was invalidated, or Redis has evicted its mark`;
-}
-
-async function explainAbsence(app: StoredApp, { home }: NamedCache, { partition }: Place): Promise<Findings> {
-  const [seal] = await app.send<[string | null]>(partition, 'MGET', [sealOf(partition, home)]);
-  const caveat = seal === null ? ', but release 0.1.0 may still have one' : '';
-  return { valid: false, reason: `there is no entry${caveat}` };
 }
 
 /** Whatever depends on a key also depends on its cache not being cleared, which goes without saying. */
