@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import { CacheArgumentError } from '../errors.js';
 import { lookupKey } from '../values/keys.js';
 import type { CallOptions } from '../options/call-options.js';
+import { nextTick } from '../time/real-time.js';
 import type { LoadContext, LoaderRunner } from './loader-runner.js';
 import type { Frame } from './call-context.js';
 import type { Flight } from './flight.js';
@@ -72,7 +73,7 @@ export class BatchLoading implements Loading {
   private startSoon(): void {
     if (this.starting) return;
     this.starting = true;
-    process.nextTick(() => {
+    nextTick(() => {
       this.starting = false;
       if (this.undecided.size > 0) return;
       this.onLookedUp?.(this.failure);

@@ -1,4 +1,5 @@
 import type { EndedLoad, Lock } from '../store/entry-store.js';
+import { clearTimeout, setTimeout } from '../time/real-time.js';
 import { LONGEST_SYSTEM_DELAY, type TimeProvider } from '../time/time-provider.js';
 import type { Flight } from './flight.js';
 

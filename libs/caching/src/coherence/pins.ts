@@ -1,6 +1,7 @@
 import type { Epoch } from '../local/epoch.js';
 import type { Mark } from '../local/marks.js';
 import type { EntryStore, Tokens } from '../store/entry-store.js';
+import { performance } from '../time/real-time.js';
 import type { Changes } from './changes.js';
 
 /** An entry with no more marks than this has them all pinned anew, which also mends one that Redis has evicted. */

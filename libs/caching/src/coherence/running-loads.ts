@@ -1,4 +1,5 @@
 import { HEAP_LIMIT } from '../options/heap-limit.js';
+import { setTimeout } from '../time/real-time.js';
 import type { CallContext } from './call-context.js';
 import type { LoaderRun } from './flight.js';
 

@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Observable } from 'rxjs';
 import type { BaseCache, Cache, CacheDefinition } from '../caches/cache.interface.js';
 import { AppTags } from '../coherence/app-tags.js';
@@ -25,6 +24,7 @@ import { Reporter } from '../reporting/reporter.js';
 import type { CacheEvent, CacheLogger, CacheTracer, CachingHealth } from '../reporting/reporting.interface.js';
 import { RedisBackend } from '../store/redis/redis-backend.js';
 import { Metronome } from '../time/metronome.js';
+import { clearTimeout, nextTurn, performance, setTimeout } from '../time/real-time.js';
 import { SteadyClock } from '../time/steady-clock.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { CacheClass } from '../values/classes.js';

@@ -1,5 +1,6 @@
 import type { Subscriber } from 'rxjs';
 import type { Handling } from '../reporting/guarded.js';
+import { setImmediate } from '../time/real-time.js';
 
 /** What one subscriber may have waiting, counting each event as its text and `EVENT_OVERHEAD`. */
 const MOST_BYTES = 64 * 2 ** 20;

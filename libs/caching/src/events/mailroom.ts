@@ -1,5 +1,6 @@
 import { BehaviorSubject, filter, firstValueFrom, type Observable, Subject } from 'rxjs';
 import { guarded, type Handling } from '../reporting/guarded.js';
+import { clearInterval, setImmediate, setInterval } from '../time/real-time.js';
 import { LONGEST_SYSTEM_DELAY } from '../time/time-provider.js';
 import { type Letter, Mailbox } from './mailbox.js';
 import type { TopicGap } from './topic.interface.js';

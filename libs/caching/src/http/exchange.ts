@@ -1,9 +1,9 @@
-import { setImmediate } from 'node:timers/promises';
 import type { CallHandler } from '@nestjs/common';
 import { lastValueFrom } from 'rxjs';
 import type { Cache, LoadOptions } from '../caches/cache.interface.js';
 import type { CacheRegistry } from '../module/cache-registry.js';
 import { loadTags } from '../options/call-options.js';
+import { nextTurn } from '../time/real-time.js';
 import { isReference } from './fingerprint.js';
 import { guardReadsOf } from './guard-reads.js';
 import { InputWatch } from './input-watch.js';
@@ -156,7 +156,7 @@ export class Exchange {
     guardReadsOf(this.request)?.useInLoader()();
     // If this is the rehydration of a hit, let the hit go out first. The handler then cannot touch its headers, and
     // what the platform reads in sending it is not put down to the handler.
-    await setImmediate();
+    await nextTurn();
     if (this.served && !this.canRenew(this.served)) return undefined;
     const run = (this.run ??= this.startRun());
     let body: unknown;

@@ -1,3 +1,4 @@
+import { setImmediate } from '../time/real-time.js';
 import type { Copy, CopyOwner } from './copy.js';
 import { GroupIndex } from './group-index.js';
 import { type Mark, widen } from './marks.js';

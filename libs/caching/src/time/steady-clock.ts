@@ -1,4 +1,5 @@
-import { TimeProvider, type Timer } from './time-provider.js';
+import * as realTime from './real-time.js';
+import { scheduleOn, TimeProvider, type Timer } from './time-provider.js';
 
 /** Two clocks that tick apart differ by up to this much without any step. */
 const TOLERANCE = 20;
@@ -26,16 +27,24 @@ export class SteadyClock extends TimeProvider {
   }
 
   override schedule(delay: number, callback: () => void): Timer {
-    return this.source.schedule(delay, () => {
-      // A step back may have made up exactly for the time since the last reading.
-      this.moveTo(this.source.now());
-      callback();
-    });
+    return this.source.schedule(delay, () => this.wake(callback));
+  }
+
+  /** For what repeats for ever. Faked global timers would hold it up, and end it when they go. */
+  scheduleBeat(delay: number, callback: () => void): Timer {
+    const hasOwnTimers = this.source.schedule !== TimeProvider.prototype.schedule;
+    return hasOwnTimers ? this.schedule(delay, callback) : scheduleOn(realTime, delay, () => this.wake(callback));
   }
 
   /** The epoch milliseconds of a time that `now` has given, or will. */
   dateOf(time: number): number {
     return time - this.setBack;
+  }
+
+  private wake(callback: () => void): void {
+    // A step back may have made up exactly for the time since the last reading.
+    this.moveTo(this.source.now());
+    callback();
   }
 
   private moveTo(date: number): void {

@@ -15,14 +15,23 @@ export abstract class TimeProvider {
 
   /** Calls back once after `delay` milliseconds, or never for `Infinity`. Does not keep the process alive. */
   schedule(delay: number, callback: () => void): Timer {
-    let handle: NodeJS.Timeout | undefined;
-    const wait = (left: number): void => {
-      const step = Math.min(Math.max(left, 0), LONGEST_SYSTEM_DELAY);
-      handle = setTimeout(left > step ? (): void => wait(left - step) : callback, step).unref();
-    };
-    if (delay !== Infinity) wait(delay);
-    return { cancel: (): void => clearTimeout(handle) };
+    return scheduleOn(globalThis, delay, callback);
   }
+}
+
+/** A timer stays with the functions that began it, even if they are replaced meanwhile. */
+export function scheduleOn(
+  { setTimeout, clearTimeout }: Pick<typeof globalThis, 'setTimeout' | 'clearTimeout'>,
+  delay: number,
+  callback: () => void,
+): Timer {
+  let handle: NodeJS.Timeout | undefined;
+  const wait = (left: number): void => {
+    const step = Math.min(Math.max(left, 0), LONGEST_SYSTEM_DELAY);
+    handle = setTimeout(left > step ? (): void => wait(left - step) : callback, step).unref();
+  };
+  if (delay !== Infinity) wait(delay);
+  return { cancel: (): void => clearTimeout(handle) };
 }
 
 export class SystemTimeProvider extends TimeProvider {

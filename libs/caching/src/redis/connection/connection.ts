@@ -1,5 +1,6 @@
-import { Command, type Redis, type RedisOptions } from 'ioredis';
+import { Command, type RedisOptions } from 'ioredis';
 import { ReplaySubject, Subject } from 'rxjs';
+import { nextTick, setImmediate } from '../../time/real-time.js';
 import { DiscreetClient } from './discreet-client.js';
 import { describeFailure } from './failures.js';
 import { type Argument, Request } from './request.js';
@@ -48,13 +49,12 @@ export class Connection {
   failure: Error | undefined;
   /** Changes when the server restarts. Unknown where `INFO` is refused. */
   serverId: string | undefined;
-  /** `standalone` or `cluster`. Unknown where `INFO` is refused. */
-  mode: string | undefined;
   hasShardedChannels: boolean = true;
 
-  private readonly redis: Redis;
+  private readonly redis: DiscreetClient;
   private readonly watchdog: Watchdog;
   private readonly connectTimeout: number;
+  private statedMode: string | undefined;
   private connecting: boolean = true;
   private progress: number = 0;
   /** The sizes of those that have not been answered, oldest first. */
@@ -76,6 +76,11 @@ export class Connection {
     this.ready = this.connect();
   }
 
+  /** `standalone` or `cluster`. Unknown where `INFO` is refused. Behind a proxy, `INFO` may describe only one shard. */
+  get mode(): string | undefined {
+    return this.redis.hasRedirected ? 'cluster' : this.statedMode;
+  }
+
   get bytesRead(): number {
     return this.redis.stream?.bytesRead ?? 0;
   }
@@ -94,7 +99,7 @@ export class Connection {
     const { stream } = this.redis;
     if (!stream) return;
     stream.cork();
-    process.nextTick(() => stream.uncork());
+    nextTick(() => stream.uncork());
   }
 
   close(cause: Error): void {
@@ -136,7 +141,7 @@ export class Connection {
       await this.redis.connect();
       const info = String(await this.send('INFO', ['server']).catch(() => ''));
       this.serverId = /^run_id:(\w+)/m.exec(info)?.[1];
-      this.mode = /^(?:redis|server)_mode:(\w+)/m.exec(info)?.[1];
+      this.statedMode = /^(?:redis|server)_mode:(\w+)/m.exec(info)?.[1];
       this.hasShardedChannels = !/^redis_version:[1-6]\./m.test(info);
     } catch (error) {
       this.close(error as Error);

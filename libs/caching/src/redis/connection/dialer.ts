@@ -1,5 +1,6 @@
 import type { ConnectionOptions } from 'node:tls';
 import type { RedisOptions } from 'ioredis';
+import { checkRealTime } from '../../time/real-time.js';
 import { type Address, Connection } from './connection.js';
 import { CLOSED } from './failures.js';
 import type { Logins } from './logins.js';
@@ -18,7 +19,9 @@ export class Dialer {
   private readonly connections: Set<Connection> = new Set<Connection>();
   private closed: boolean = false;
 
-  constructor(private readonly timeout: number) {}
+  constructor(private readonly timeout: number) {
+    checkRealTime();
+  }
 
   async dial(address: Address, { options, seeds = [], logins }: Access): Promise<Connection> {
     const credentials = logins && !this.closed ? await logins.ask() : undefined;

@@ -1,5 +1,6 @@
 import { Subject } from 'rxjs';
 import type { Reporter } from '../../reporting/reporter.js';
+import { performance } from '../../time/real-time.js';
 import type { TimeProvider } from '../../time/time-provider.js';
 
 /** A refusal that has not recurred for this long is over, and is logged anew if it does. */

@@ -1,17 +1,25 @@
-import { ExponentialBackoff, handleAll, type IBackoff, retry, type RetryPolicy } from 'cockatiel';
+import { ExponentialBackoff, type IBackoff } from 'cockatiel';
 import { Observable } from 'rxjs';
+import { clearTimeout, setTimeout, sleep } from '../../time/real-time.js';
 import { isFailedLogin } from './failures.js';
 
 /** Short, so that the cache is back well within a second of Redis. */
 const LONGEST_PAUSE = 400;
+const PAUSES = new ExponentialBackoff({ initialDelay: 10, maxDelay: LONGEST_PAUSE });
 const SHARED_FAILURE_TIME = 50;
 /** Long enough not to look like an attack, and short enough that a mended password soon counts. */
 const LOGIN_PAUSES = new ExponentialBackoff({ initialDelay: 250, maxDelay: 10_000 });
 
 /** Tries until it succeeds or its signal aborts, with jitter so that a fleet does not come back in step. */
-export function retryUntilDone(): RetryPolicy {
-  const backoff = new ExponentialBackoff({ initialDelay: 10, maxDelay: LONGEST_PAUSE });
-  return retry(handleAll, { backoff }).dangerouslyUnref();
+export async function retryUntilDone(attempt: () => Promise<void>, signal: AbortSignal): Promise<void> {
+  for (let backoff = PAUSES.next(); ; backoff = backoff.next(undefined)) {
+    try {
+      return await attempt();
+    } catch {
+      if (signal.aborted) return;
+    }
+    await sleep(backoff.duration, undefined, { ref: false });
+  }
 }
 
 /** One attempt for all who ask. A failure is shared for a while too, so that many partitions probe as one. */
@@ -41,10 +49,11 @@ export class SharedAttempt<T> {
   }
 }
 
-/** A wait between two connection attempts. Unlike the timers of RxJS, it does not keep the process alive. */
-export function pause(delay: number): Observable<void> {
+/** A wait between two connection attempts. Unlike the timers of RxJS, it takes real time. */
+export function pause(delay: number, keepsProcessAlive: boolean = false): Observable<void> {
   return new Observable<void>((subscriber) => {
-    const timer = setTimeout(() => subscriber.next(), delay).unref();
+    const timer = setTimeout(() => subscriber.next(), delay);
+    if (!keepsProcessAlive) timer.unref();
     return () => clearTimeout(timer);
   });
 }

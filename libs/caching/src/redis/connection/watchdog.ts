@@ -1,4 +1,4 @@
-import { performance } from 'node:perf_hooks';
+import { clearInterval, performance, setInterval } from '../../time/real-time.js';
 
 const LONGEST_TICK = 50;
 const FEWEST_TICKS = 20;

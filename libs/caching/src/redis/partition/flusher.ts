@@ -1,3 +1,4 @@
+import { nextTick, setImmediate } from '../../time/real-time.js';
 import type { Dialer } from '../connection/dialer.js';
 
 /** Flushes all the partitions that have calls waiting in one step, so that each server gets them in one write. */
@@ -10,7 +11,7 @@ export class Flusher {
   schedule(flush: () => void, busy: boolean): void {
     if (this.due.push(flush) > 1) return;
     if (busy) setImmediate(this.flushAll);
-    else process.nextTick(this.flushAll);
+    else nextTick(this.flushAll);
   }
 
   /** What is sent in the rest of this tick goes to each server in one write. */

@@ -43,9 +43,7 @@ export class PartitionLink {
   }
 
   connect(): void {
-    retryUntilDone()
-      .execute(() => this.attempt(), this.shutdown.signal)
-      .catch(() => undefined);
+    void retryUntilDone(() => this.attempt(), this.shutdown.signal);
   }
 
   close(): void {

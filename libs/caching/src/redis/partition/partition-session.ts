@@ -1,3 +1,4 @@
+import { performance } from '../../time/real-time.js';
 import type { Connection } from '../connection/connection.js';
 import type { PartitionKeys } from '../key-layout.js';
 import type { RedisClient } from '../redis-client.js';

@@ -8,12 +8,12 @@ import {
   type Observable,
   Subject,
   Subscription,
-  timer,
 } from 'rxjs';
 import { Unconfirmed } from '../../reporting/unconfirmed.js';
 import type { Connection } from '../connection/connection.js';
 import { classify, CLOSED, describeFailure, type FailureKind, isRefusal, isSilence } from '../connection/failures.js';
 import type { Argument } from '../connection/request.js';
+import { pause } from '../connection/retries.js';
 import type { Server } from '../connection/server.js';
 import { Watchdog } from '../connection/watchdog.js';
 import type { PartitionKeys } from '../key-layout.js';
@@ -276,7 +276,7 @@ export class Partition {
     const { client, link } = this;
     this.failure = new Unconfirmed(cause);
     const mayRecover = this.state === 'up' && !link.isClosed;
-    const nextAttempt = mayRecover ? firstValueFrom(merge(this.attemptEnded$, timer(client.timeout))) : undefined;
+    const nextAttempt = mayRecover ? firstValueFrom(merge(this.attemptEnded$, pause(client.timeout, true))) : undefined;
     const failure = new Unconfirmed(cause, nextAttempt);
     const batches = this.pipeline.abandon();
     this.releaseConnection();

@@ -1,4 +1,5 @@
 import { Unconfirmed } from '../../reporting/unconfirmed.js';
+import { performance } from '../../time/real-time.js';
 import type { Connection } from '../connection/connection.js';
 import { classifyRefusal, describeFailure } from '../connection/failures.js';
 import type { Argument } from '../connection/request.js';

@@ -1,3 +1,5 @@
+import { performance } from '../../time/real-time.js';
+
 /**
  * The server's clock, as stream IDs have shown it. An entry says when it was written by that clock, so a read needs no
  * `PTTL`, and the clocks of processes decide nothing. Like the TTLs in Redis, it runs on real time.

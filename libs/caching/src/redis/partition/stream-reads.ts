@@ -1,3 +1,4 @@
+import { nextTick } from '../../time/real-time.js';
 import type { Connection } from '../connection/connection.js';
 import type { PartitionKeys } from '../key-layout.js';
 import { idBefore, parseEntry, type StreamEntry } from './position.js';
@@ -42,7 +43,7 @@ export class StreamReads {
     const starts = new Map<string, string>([[this.keys.beacon, '0-0']]);
     // While a slot migrates nobody can announce a write, so its stream must not count as current either.
     if (this.topology.isCluster) starts.set(this.keys.scratch, '0-0');
-    const reply = new Promise<void>((resolve) => process.nextTick(resolve)).then(() => {
+    const reply = new Promise<void>((resolve) => nextTick(resolve)).then(() => {
       this.gathering.delete(read);
       return connection.send('XREAD', ['COUNT', count, 'STREAMS', ...starts.keys(), ...starts.values()]);
     }) as Promise<ReadReply>;

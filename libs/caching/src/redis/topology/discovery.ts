@@ -1,3 +1,4 @@
+import { setTimeout } from '../../time/real-time.js';
 import type { Address, Connection } from '../connection/connection.js';
 import { SharedAttempt } from '../connection/retries.js';
 import { nameOf } from './topology.js';

@@ -1,4 +1,5 @@
 import { EMPTY, type Observable } from 'rxjs';
+import { performance } from '../../time/real-time.js';
 import type { Address } from '../connection/connection.js';
 import type { Access, Dialer } from '../connection/dialer.js';
 import { isRefusal } from '../connection/failures.js';

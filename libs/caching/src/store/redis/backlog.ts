@@ -198,9 +198,7 @@ export class Backlog {
       creditor.isRetrying = owes(creditor);
       if (creditor.isRetrying) throw new Error('undelivered');
     };
-    await retryUntilDone()
-      .execute(attempt, this.shutdown.signal)
-      .catch(() => undefined);
+    await retryUntilDone(attempt, this.shutdown.signal);
   }
 }
 

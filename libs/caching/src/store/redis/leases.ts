@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Entry } from '../../local/entry.js';
 import type { CacheMarks } from '../../local/marks.js';
 import type { ResolvedPolicy } from '../../options/settings.js';
@@ -8,6 +7,7 @@ import type { Partition } from '../../redis/partition/partition.js';
 import { DELETE_KEY, SET_KEY } from '../../redis/scripts/housekeeping.lua.js';
 import { FILL, LEASE, RELEASE } from '../../redis/scripts/leases.lua.js';
 import { Unconfirmed } from '../../reporting/unconfirmed.js';
+import { performance, sleep } from '../../time/real-time.js';
 import { type Cooldown, type Grant, type Lease, type LeaseRequest, OCCUPIED, type Tokens } from '../entry-store.js';
 import type { Backlog } from './backlog.js';
 import { storeRequest } from './entry-arguments.js';

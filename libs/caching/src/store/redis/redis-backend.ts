@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { filter, Subscription } from 'rxjs';
 import type { Feed } from '../../invalidation/feed.js';
 import type { TopicFeeds } from '../../invalidation/topic-feeds.js';
@@ -8,6 +7,7 @@ import { escapeName } from '../../redis/key-layout.js';
 import { Partition } from '../../redis/partition/partition.js';
 import type { RedisClient } from '../../redis/redis-client.js';
 import type { Metronome } from '../../time/metronome.js';
+import { nextTurn } from '../../time/real-time.js';
 import type { CacheListener, EntryStore, OtherCaches } from '../entry-store.js';
 import type { Intent } from '../intents.js';
 import { migrateFormatOne } from '../migration/format-one.js';

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Subscription } from 'rxjs';
 import { EVERY_CACHE, type Mark, markName, nameOfMark, parseMark, partitionOfMark } from '../../local/marks.js';
 import type { Partition } from '../../redis/partition/partition.js';
@@ -6,6 +5,7 @@ import { readFields } from '../../redis/partition/registry.js';
 import { FORGET_INTENT, INTEND, NOTE } from '../../redis/scripts/intents.lua.js';
 import { US } from '../../redis/scripts/prelude.lua.js';
 import { Unconfirmed } from '../../reporting/unconfirmed.js';
+import { clearInterval, setInterval, sleep } from '../../time/real-time.js';
 import type { Intent } from '../intents.js';
 import { chunksOf } from './chunks.js';
 import { invalidationOf, removalOfFields } from './invalidation-requests.js';

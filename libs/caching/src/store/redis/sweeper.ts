@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Partition } from '../../redis/partition/partition.js';
 import { DELETE_FIELD } from '../../redis/scripts/housekeeping.lua.js';
+import { clearInterval, performance, setInterval, sleep } from '../../time/real-time.js';
 import type { SharedMarks } from './shared-marks.js';
 import { Walk } from './walk.js';
 import { WORK_LOCK_LIFETIME, WorkLock } from './work-lock.js';

@@ -1,5 +1,6 @@
 import { type Mark, parseMark } from '../../local/marks.js';
 import type { QueueBudget } from '../../redis/partition/queue-budget.js';
+import { performance } from '../../time/real-time.js';
 
 /** A queue that gets through this many turns in a `timeout` is long, but not slow, and nothing in it is overdue. */
 const BRISK_TURNS = 1024;

@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { EVERY_CACHE, type Mark, parseMark } from '../../local/marks.js';
 import { escapeGlob, showBraces } from '../../redis/key-layout.js';
 import { lifetimeArgument } from '../../redis/partition/change.js';
 import type { Partition } from '../../redis/partition/partition.js';
 import { DISCARD } from '../../redis/scripts/entries.lua.js';
 import { FIT_MARK } from '../../redis/scripts/marks.lua.js';
+import { performance, sleep } from '../../time/real-time.js';
 import { MOST_ITEMS } from './chunks.js';
 import { lifetimeLeft, marksOf, readHeader } from './header.js';
 import { scan } from './scan.js';
