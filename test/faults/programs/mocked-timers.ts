@@ -2,7 +2,10 @@
 import { mock } from 'node:test';
 
 const [redis, when] = process.argv.slice(2);
-const fakeAt = (moment: string): void => void (moment === when && mock.timers.enable());
+
+function fakeAt(moment: string): void {
+  if (moment === when) mock.timers.enable();
+}
 
 async function useCache(): Promise<string> {
   fakeAt('before the import');
