@@ -2,6 +2,7 @@ import type { Entry } from '../local/entry.js';
 import type { Epoch } from '../local/epoch.js';
 import type { Mark } from '../local/marks.js';
 import type { EntryStore, Tokens } from '../store/entry-store.js';
+import { performance } from '../time/real-time.js';
 import type { Soon } from './admission.js';
 import type { Changes } from './changes.js';
 

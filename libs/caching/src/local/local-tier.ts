@@ -1,5 +1,6 @@
 import type { ResolvedPolicy } from '../options/settings.js';
 import { expirationOf } from '../time/lifetime.js';
+import { setImmediate } from '../time/real-time.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import { Copy, type CopyOwner, type Rehydration } from './copy.js';
 import { CopyIndex } from './copy-index.js';

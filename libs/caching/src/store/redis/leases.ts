@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Feed } from '../../invalidation/feed.js';
 import { type Entry, NO_SOURCES } from '../../local/entry.js';
 import type { Mark } from '../../local/marks.js';
@@ -10,6 +9,7 @@ import type { Position } from '../../redis/partition/position.js';
 import { DELETE_KEY, SET_KEY } from '../../redis/scripts/housekeeping.lua.js';
 import { FILL, LEASE, RELEASE } from '../../redis/scripts/leases.lua.js';
 import { Unconfirmed } from '../../reporting/unconfirmed.js';
+import { performance, sleep } from '../../time/real-time.js';
 import {
   BEHIND,
   type Cooldown,
