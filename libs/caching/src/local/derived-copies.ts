@@ -1,4 +1,3 @@
-import { setImmediate } from '../time/real-time.js';
 import type { Copy, CopyOwner } from './copy.js';
 import { CopyIndex } from './copy-index.js';
 import { type Mark, widen } from './marks.js';
