@@ -5,7 +5,7 @@ import { DateTime } from 'luxon';
 import moment from 'moment';
 import mongoose from 'mongoose';
 import { createTestCache } from 'nestjs-coherent-cache/testing';
-import { Op } from 'sequelize';
+import { col, fn, Op, where } from 'sequelize';
 import { HEX, Pet } from './samples/mongoose.js';
 import { Prisma } from './samples/prisma.js';
 
@@ -24,8 +24,17 @@ describe("a library's value as a key", () => {
     expect(await cache.getMany([{ where: make(1) }, { where: make(2) }])).toEqual(['one', undefined]);
   });
 
-  it("is refused where Sequelize's operators would be left out of it", async () => {
-    await expect(createTestCache().get({ age: { [Op.gt]: 18 } })).rejects.toThrow(/key\.age: .*symbol/);
+  it("has an entry for each of Sequelize's operators", async () => {
+    const cache = createTestCache();
+    const filters = () => [
+      ...Object.values(Op).flatMap((operator) => [{ age: { [operator]: 1 } }, { age: { [operator]: 2 } }]),
+      { [Op.or]: [{ age: { [Op.gt]: 1, [Op.lt]: 5 } }], name: 'a' },
+      { [Op.or]: [{ age: { [Op.gt]: 5, [Op.lt]: 1 } }], name: 'a' },
+      where(fn('lower', col('name')), Op.like, 'a'),
+      where(fn('lower', col('name')), Op.notLike, 'a'),
+    ];
+    await cache.setMany(filters().map((filter, index) => [filter, index]));
+    expect(await cache.getMany(filters())).toEqual([...filters().keys()]);
   });
 });
 

@@ -6,7 +6,9 @@ import { describe, KeyFault, MAX_KEY_BYTES, partText, plainText, tooLong } from 
 type KeyObject =
   | { readonly [property: string]: unknown }
   | (object & { readonly [Symbol.iterator]?: never; readonly then?: never })
-  | Uint8Array;
+  | Uint8Array
+  | ReadonlySet<KeyPart>
+  | ReadonlyMap<KeyPart, unknown>;
 type KeyPart = string | number | bigint | boolean | KeyObject | null | readonly KeyPart[];
 
 /** `42`, `42n` and `'42'` are one key. An array or an object is a composite key, and never equals a plain one. */
@@ -76,7 +78,7 @@ function fullText(key: unknown): string {
   const plain = plainText(key);
   if (plain !== undefined) return escape(plain);
   if (key === null || (Array.isArray(key) && key.length === 0)) throw new KeyFault(`it is ${describe(key)}`);
-  return MARKER + partText(key, 0);
+  return MARKER + partText(key, 0, false);
 }
 
 function shorten(text: string): string {
