@@ -176,6 +176,41 @@ describe('an instance with state that the cache cannot see', () => {
   );
 });
 
+describe('a hot reload', () => {
+  it.each([
+    [
+      'whose code is edited',
+      () =>
+        class Reloaded {
+          id = 1;
+          edited() {}
+        },
+    ],
+    [
+      'whose code is the same',
+      () =>
+        class Reloaded {
+          id = 1;
+        },
+    ],
+  ])('gives the new class, %s, and shares its entries', async (_, reload) => {
+    const redis = await startRedis();
+    const start = () => startApp({ options: { appName: 'shop', redis: redis.url }, caches: ['rows'] });
+    for (const type of [
+      class Reloaded {
+        id = 1;
+      },
+      reload(),
+    ]) {
+      const app = await start();
+      for (let call = 0; call < 2; call++)
+        expect(await app.cache('rows').getOrAdd(1, () => new type())).toBeInstanceOf(type);
+      expect(await redis.client.get('shop:{0}:@rows:e:1')).toMatch(/"Reloaded:[^:]+:/);
+      await app.close();
+    }
+  });
+});
+
 describe('a second process', () => {
   it('reads an instance only as a class that it has met, and that has the same code and properties', async () => {
     const { url } = await startRedis();

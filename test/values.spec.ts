@@ -254,7 +254,12 @@ describe('a value that cannot be stored faithfully', () => {
       return this.#text;
     }
   }
-  class List extends Array {}
+  class List extends Array {
+    #cursor = 1;
+    next() {
+      return this.#cursor;
+    }
+  }
   class Folder {
     constructor(readonly content) {}
   }
@@ -265,7 +270,7 @@ describe('a value that cannot be stored faithfully', () => {
     ['a symbol key', { [Symbol('s')]: 1 }, /named by Symbol\(s\)/],
     ['hidden state', { owner: new Secret() }, /value\.owner: this Secret .*#private.*`classes`/],
     ['hidden state in a Map', new Map([['k', new Secret()]]), /value\.entries\(\)\[0\]: .*Secret/],
-    ['a subclass of Array', List.of(1), /this List .*built-in Array/],
+    ['hidden state in a subclass of Array', List.of(1), /this List .*#private/],
     ['a WeakMap', new WeakMap(), /built-in WeakMap/],
     ['an iterator', [1].values(), /belongs to no class/],
     ['a Blob', new Blob(['x']), /this Blob/],

@@ -59,7 +59,8 @@ export function createCache(
   const { name, schema } = definition;
   const kind = (definition.kind ?? 'value') as CacheKind;
   const policy = kind === 'set' ? policyForSets(configured) : configured;
-  const format = new FORMATS[kind](new ValueCodec(definition.classes), policy);
+  const codec = new ValueCodec(definition.classes);
+  const format = new FORMATS[kind](codec, policy);
   const local: LocalTier = new LocalTier(policy, budget, time, changes.derived, (ids, mark) => {
     if (reporter.listening || reporter.tracer) monitor.sourceChanged(ids, sourceOf(mark));
   });
@@ -91,6 +92,7 @@ export function createCache(
   const close = (): void => {
     invalidator.apply('all', '');
     local.copies.close();
+    codec.close();
   };
   return { cache, topic: policy.topic, close };
 }

@@ -4,16 +4,23 @@ import { type CacheClass, ListedClasses } from './classes.js';
 import { Decoder, malformed } from './decoder.js';
 import type { Encoder } from './encoder.js';
 import { MARKER, MAX_VALUE_BYTES } from './format.js';
-import { Copier, freezeGraph, freezeJson, freezeValue } from './freezing.js';
+import { Copier, freezeGraph, freezeJson, freezeValue, thaw } from './freezing.js';
 import { GraphEncoder } from './graph-encoder.js';
+import { learnedClasses } from './learned-classes.js';
 import { Refusal, tooLarge } from './refusal.js';
 
 export { Copier } from './freezing.js';
 export { UnlearnedClassError } from './learned-classes.js';
 
+const HOLDS_INSTANCE = /\["~(learned|custom|adapted)"/;
+/** An empty page is no longer than this, and holds no text but names and tags. */
+const LONGEST_EMPTY_PAGE = 256;
+const HOLDS_TEXT = /[:,[]"[^~"][^"]*"[,\]}]/;
+
 /** Turns values into text and back. Every failure is a `CacheValueError`. */
 export class ValueCodec {
   private readonly classes: ListedClasses;
+  private hasCopiedInstances: boolean = false;
 
   constructor(classes: readonly CacheClass[] = []) {
     this.classes = new ListedClasses(classes);
@@ -41,7 +48,20 @@ export class ValueCodec {
 
   /** A deeply frozen value for all callers, or a `Copier` when part of it cannot be frozen. */
   decodeShared(text: string): unknown {
-    return this.read(text, true);
+    const value = this.read(text, true);
+    if (!(value instanceof Copier)) return this.mayLackInstances(text) ? new Copier(() => thaw(value)) : value;
+    this.hasCopiedInstances ||= HOLDS_INSTANCE.test(text);
+    return value;
+  }
+
+  close(): void {
+    learnedClasses.release(this.classes);
+  }
+
+  /** Code that may change a list of entities must not fail on the day that the list is empty. */
+  private mayLackInstances(text: string): boolean {
+    if (this.hasCopiedInstances) return text.includes('[]');
+    return text.length <= LONGEST_EMPTY_PAGE && text.includes('[]') && !HOLDS_TEXT.test(text);
   }
 
   private read(text: string, shared: boolean): unknown {

@@ -160,6 +160,7 @@ export abstract class Encoder {
 
   private learned(instance: object, type: Function, depth: number): unknown[] {
     const learned = learnedClasses.learn(type, instance);
+    learned.users.add(this.classes);
     if (!this.learns) throw unlisted(instance);
     if (learned.adapter) return this.converted(Tag.learned, learned.id, instance, learned.adapter, depth);
     const fields: Fields = { ...instance };

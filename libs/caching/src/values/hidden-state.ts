@@ -17,8 +17,8 @@ export function findSealedState(prototype: object): string | undefined {
   for (const type of chainOf(prototype).map(ownConstructor)) {
     if (type === undefined) continue;
     if (isNative(type)) {
-      // An error's state is all in properties, which its adapter reads.
-      if (type.name.endsWith('Error')) continue;
+      // The state of an error or an array is all in properties, which its adapter reads.
+      if (type.name.endsWith('Error') || type.name === 'Array') continue;
       return `the built-in ${type.name} keeps its state out of reach`;
     }
     if (PRIVATE_MEMBER.test(sourceOf(type))) return `${type.name} has #private members`;
@@ -68,7 +68,8 @@ export function refuseNonEnumerable(instance: object, rebuilds?: (name: string) 
 }
 
 function actsLikeItsCopy(instance: object, prototype: object): boolean {
-  const copy = Object.create(prototype, Object.getOwnPropertyDescriptors(instance)) as object;
+  const blank = Object.setPrototypeOf(Array.isArray(instance) ? [] : {}, prototype) as object;
+  const copy = Object.defineProperties(blank, Object.getOwnPropertyDescriptors(instance));
   // A getter may start a query, as a lazy relation does. An object with no properties is no entity.
   const getters = Reflect.ownKeys(instance).length > 0 ? [] : chainOf(prototype).flatMap(gettersOf);
   return [...CONVERSIONS, ...getters].every((name) => {

@@ -15,12 +15,15 @@ export class UnlearnedClassError extends CacheValueError {}
 export class LearnedClass {
   /** What entries call it: `name:fingerprint:nonce`. Only this process knows the nonce. */
   id: string;
+  /** Stand for the open caches that have stored an instance. */
+  readonly users: Set<object> = new Set();
+  isForgotten: boolean = false;
   private readonly properties: Set<string> = new Set();
 
   constructor(
     readonly prototype: object,
     readonly adapter: Adapter | undefined,
-    signature: string,
+    readonly signature: string,
   ) {
     this.id = `${signature}:${randomBytes(6).toString('base64url')}`;
   }
@@ -52,7 +55,8 @@ class LearnedClasses {
   /** Throws a `Refusal` for a class with hidden state. */
   learn(type: Function, instance: object): LearnedClass {
     let learned = this.byType.get(type);
-    if (learned === undefined) this.byType.set(type, (learned = this.study(type, instance)));
+    if (learned === undefined || (typeof learned === 'object' && learned.isForgotten))
+      this.byType.set(type, (learned = this.study(type, instance)));
     if (typeof learned === 'string') throw hiddenState(instance, learned);
     return learned;
   }
@@ -64,6 +68,23 @@ class LearnedClasses {
     const learned = match === 'twins' ? undefined : match?.deref();
     if (learned && (learned.adapter || learned.hasShown(payload as Fields))) return learned;
     throw new UnlearnedClassError(`This process has not stored an instance of ${id.slice(0, 80).split(':')[0]} yet.`);
+  }
+
+  /** Forgets the classes that no other cache uses. After a hot reload, their entries must not bring the old code back. */
+  release(user: object): void {
+    const known = [...this.byId].flatMap(([id, reference]) => {
+      const learned = reference.deref();
+      return learned ? { id, learned } : [];
+    });
+    const unused = new Set(
+      known.map(({ learned }) => learned).filter(({ users }) => users.delete(user) && users.size === 0),
+    );
+    const kept = new Set(known.filter(({ learned }) => !unused.has(learned)).map(({ learned }) => learned.signature));
+    for (const { id, learned } of known.filter(({ learned }) => unused.has(learned))) {
+      learned.isForgotten = true;
+      this.byId.delete(id);
+      if (!kept.has(learned.signature)) this.bySignature.delete(learned.signature);
+    }
   }
 
   private study(type: Function, instance: object): LearnedClass | string {

@@ -32,6 +32,12 @@ export function chainOf(prototype: object | null): object[] {
   return [prototype, ...chainOf(Object.getPrototypeOf(prototype) as object | null)];
 }
 
+/** Whether its last ancestor, short of `Object`, is the built-in of that name. */
+export function extendsBuiltIn(prototype: object, name: string): boolean {
+  const root = chainOf(prototype).map(ownConstructor).at(-1);
+  return root?.name === name && isNative(root);
+}
+
 /** The constructor, methods and accessors that a prototype itself defines. No getter runs. */
 export function codeOf(prototype: object): Function[] {
   return Reflect.ownKeys(prototype)

@@ -1,4 +1,5 @@
 import type { Adapter, AdapterFactory } from './adapter.js';
+import { arrayAdapter } from './arrays.js';
 import { errorAdapter } from './errors.js';
 import { mikroOrmAdapter } from './mikro-orm.js';
 import { mongooseAdapter } from './mongoose.js';
@@ -14,6 +15,7 @@ const FACTORIES: readonly AdapterFactory[] = [
   momentAdapter,
   temporalAdapter,
   errorAdapter,
+  arrayAdapter,
   mongooseAdapter,
   sequelizeAdapter,
   mikroOrmAdapter,
