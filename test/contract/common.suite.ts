@@ -3,7 +3,7 @@ import { CacheArgumentError, CacheValueError, type BaseCache, type CacheKey } fr
 import { HOUR, MINUTE, type Fleet } from './fleet.js';
 import { expectLifetime, expectToReach, invalid, KINDS, range, read, write } from './kinds.js';
 
-const BAD_KEYS = [undefined, null, NaN, Symbol('id'), [], ['user', undefined], { ids: new Set() }];
+const BAD_KEYS = [undefined, null, NaN, Symbol('id'), [], ['user', undefined], { ids: new WeakSet() }];
 const BAD_OPTIONS = [
   ...[0, -1, NaN, '300', 'soon', true, () => 5].map((ttl) => ({ ttl })),
   ...['tomorrow', new Date(NaN), NaN].map((expiresAt) => ({ expiresAt })),

@@ -1,6 +1,8 @@
 // Never run. `npm run typecheck` fails on a wrong type here, and on an expected error that does not come.
 import { Injectable } from '@nestjs/common';
 import type { Decimal } from 'decimal.js';
+import { type Observable, of } from 'rxjs';
+import type { Repository } from 'typeorm';
 import {
   Cache,
   Cached,
@@ -53,10 +55,10 @@ export function handlesGiveTheirCaches(): void {
 export function frozenTypes(json: Json): Frozen<Json> {
   same<
     Frozen<Product>,
-    { readonly name: string; readonly labels: readonly string[]; readonly seller?: { readonly id: number } }
+    { readonly name: string; readonly labels: string[]; readonly seller?: { readonly id: number } }
   >(true);
-  same<Frozen<[number, string[]]>, readonly [number, readonly string[]]>(true);
-  same<Frozen<Map<string, Set<number>>>, ReadonlyMap<string, ReadonlySet<number>>>(true);
+  same<Frozen<[number, string[]]>, [number, string[]]>(true);
+  same<Frozen<Map<string, Set<number>>>, Map<string, Set<number>>>(true);
   same<Frozen<{ extra: any }>, { readonly extra: any }>(true);
   same<Frozen<Date | Decimal | Buffer | Account | Id>, Date | Decimal | Buffer | Account | Id>(true);
   same<Frozen<unknown>, unknown>(true);
@@ -74,11 +76,9 @@ export async function resultsAreReadOnly(cache: CacheOf<typeof products>): Promi
   const loaded = await cache.getOrAdd(1, async () => product);
   // @ts-expect-error: read-only
   loaded.name = '';
-  // @ts-expect-error: read-only
-  loaded.labels.push('');
   const many = await cache.getOrAddMany([1], () => new Map([[1, product]]));
   // @ts-expect-error: read-only
-  many.get(1)!.labels.sort();
+  many.get(1)!.labels = [];
 }
 
 @Injectable()
@@ -121,3 +121,59 @@ export class Consumer {
 Cached({ cache: carts, key: () => 1 });
 // @ts-expect-error: not a value cache
 CacheResponse({ cache: viewers, scope: 'public' });
+
+declare class Page<Row> extends Array<Row> {
+  total: number;
+}
+interface Task {
+  id: number;
+  labels: string[];
+  subtasks: Task[];
+  span: [Date, Date];
+  watchers: Set<string>;
+  votes: Map<string, { by: string[] }>;
+  history: Page<Product>;
+  extra: Json;
+}
+const tasks = defineCache<Task, [tenant: string, id: number]>('tasks');
+const notes = defineCache<string, number>({ name: 'notes', kind: 'hash' });
+
+export async function resultsFitTheirType(
+  cache: CacheOf<typeof tasks>,
+  task: Task,
+  rows: Repository<Product>,
+): Promise<Task> {
+  await rows.save(await factory.get(products).getOrAdd(1, () => product));
+  return cache.getOrAdd(['acme', 1], () => task);
+}
+
+export async function keysAreTyped(cache: CacheOf<typeof tasks>, task: Task): Promise<Cache<Frozen<Task>>> {
+  await cache.removeMany([['acme', 1]]);
+  await cache.getOrAddMany([1], () => new Map([[1, task]]), { key: (id) => ['acme', id] });
+  await cache.getOrAddMany([['acme', 1]], (keys) => new Map(keys.map((key) => [key, task])));
+  await factory.get(products).get([new Set([1]), new Map([['a', /b/]])]);
+  // @ts-expect-error: no tenant
+  await cache.remove(42);
+  // @ts-expect-error: the other way round
+  await cache.get([1, 'acme']);
+  // @ts-expect-error: the items are no keys
+  await cache.getOrAddMany([1], () => new Map([[1, task]]));
+  // @ts-expect-error: not a number
+  await factory.get(notes).getField('a', 'b');
+  return cache;
+}
+
+export class Tasks {
+  constructor(@InjectCache(tasks) readonly cache: CacheOf<typeof tasks>) {}
+
+  @Cached({ cache: tasks, key: (tenant: string, id: number) => [tenant, id], ttl: (task: Task) => task.id })
+  @CacheEvict({ tags: ['tasks'] })
+  @CacheEvict({ cache: notes, key: (_tenant: string, id: number) => id })
+  // @ts-expect-error: no tenant
+  @CacheEvict({ cache: tasks, key: (_tenant: string, id: number) => id })
+  // @ts-expect-error: not a product
+  @CachePut({ cache: products, key: () => 1 })
+  find(_tenant: string, _id: number): Observable<Task> {
+    return of();
+  }
+}

@@ -1,6 +1,7 @@
 import type { BaseCache, Cache, CacheDefinition, HashCache, SetCache } from '../caches/cache.interface.js';
 import { CacheConfigurationError } from '../errors.js';
 import type { Frozen } from '../values/frozen.js';
+import type { CacheKey } from '../values/keys.js';
 import { checkDefinition } from './definitions.js';
 
 declare const CACHE_TYPE: unique symbol;
@@ -15,19 +16,25 @@ export type CacheOf<Handle extends CacheHandle> = Handle[typeof CACHE_TYPE];
 
 type Copied = CacheDefinition & { policy: { values: 'copy' } };
 
-/** Gives a cache's name, settings and type one home. Results are read-only, unless the policy has `values: 'copy'`. */
-export function defineCache<T = unknown>(definition: Copied & { kind?: 'value' }): CacheHandle<Cache<T>>;
-export function defineCache<T = unknown>(definition: Copied & { kind: 'hash' }): CacheHandle<HashCache<T>>;
-export function defineCache<T = unknown>(definition: Copied & { kind: 'set' }): CacheHandle<SetCache<T>>;
-export function defineCache<T = unknown>(
+/** Gives a cache's name, settings and types one home. Results have read-only properties, unless the policy has `values: 'copy'`. */
+export function defineCache<T = unknown, Key extends CacheKey = CacheKey>(
+  definition: Copied & { kind?: 'value' },
+): CacheHandle<Cache<T, Key>>;
+export function defineCache<T = unknown, Key extends CacheKey = CacheKey>(
+  definition: Copied & { kind: 'hash' },
+): CacheHandle<HashCache<T, Key>>;
+export function defineCache<T = unknown, Key extends CacheKey = CacheKey>(
+  definition: Copied & { kind: 'set' },
+): CacheHandle<SetCache<T, Key>>;
+export function defineCache<T = unknown, Key extends CacheKey = CacheKey>(
   nameOrDefinition: string | (CacheDefinition & { kind?: 'value' }),
-): CacheHandle<Cache<Frozen<T>>>;
-export function defineCache<T = unknown>(
+): CacheHandle<Cache<Frozen<T>, Key>>;
+export function defineCache<T = unknown, Key extends CacheKey = CacheKey>(
   definition: CacheDefinition & { kind: 'hash' },
-): CacheHandle<HashCache<Frozen<T>>>;
-export function defineCache<T = unknown>(
+): CacheHandle<HashCache<Frozen<T>, Key>>;
+export function defineCache<T = unknown, Key extends CacheKey = CacheKey>(
   definition: CacheDefinition & { kind: 'set' },
-): CacheHandle<SetCache<Frozen<T>>>;
+): CacheHandle<SetCache<Frozen<T>, Key>>;
 export function defineCache(nameOrDefinition: string | CacheDefinition): CacheHandle {
   const definition = typeof nameOrDefinition === 'string' ? { name: nameOrDefinition } : nameOrDefinition;
   checkDefinition(definition);

@@ -5,10 +5,10 @@ import { encodeKey } from '../values/keys.js';
 import { cacheOption, functionOption, tagsOption } from './decorator-options.js';
 import type { CacheEvictOptions, CacheMethodDecorator } from './decorators.interface.js';
 import { tagsFor } from './entry-options.js';
-import { registryOf, wrapMethod } from './wrap-method.js';
+import { wrapMethod } from './wrap-method.js';
 
 const schema = section({
-  cache: cacheOption,
+  cache: cacheOption.optional(),
   key: functionOption("must be a function of the method's arguments.").optional(),
   tags: tagsOption,
   all: flag,
@@ -20,10 +20,13 @@ export function CacheEvict<Options extends CacheEvictOptions>(options: Options):
     const all = validate(schema, options ?? {}, site)?.all ?? false;
     const { cache: name, key: keyOf, tags: tagsOf } = options as CacheEvictOptions<unknown[], unknown>;
     if (all === Boolean(keyOf ?? tagsOf)) throw invalid(site, 'give key, tags or both, or else all: true.');
+    if (name === undefined && (all || keyOf))
+      throw invalid(site, 'key and all need a cache. Only tags reach the whole app.');
     return {
       cache: name,
+      writes: true,
       kinds: tagsOf ? ['value', 'hash'] : ['value', 'hash', 'set'],
-      around: async (cache, method, self, args): Promise<unknown> => {
+      around: async ({ cache, registry: { core } }, body, self, args): Promise<unknown> => {
         // Worked out first: the method may change its arguments, and bad ones have to fail before it runs.
         const keys = keyOf ? [keyOf.apply(self, args)] : [];
         const tags = tagsOf ? tagsFor(tagsOf, self, args) : [];
@@ -32,11 +35,14 @@ export function CacheEvict<Options extends CacheEvictOptions>(options: Options):
         const evict = (): Promise<unknown> =>
           all
             ? cache.clear()
-            : Promise.all([...keys.map((key) => cache.remove(key)), ...tags.map((tag) => cache.invalidateTag(tag))]);
-        const run = async (): Promise<unknown> => method.apply(self, args);
+            : Promise.all([
+                ...keys.map((key) => cache.remove(key)),
+                ...tags.map((tag) => (cache ?? core).invalidateTag(tag)),
+              ]);
+        const run = async (): Promise<unknown> => body(self, args);
         // A set takes no part in transactions, and a removal that came late would take newer members with it.
-        if ((cache as BaseCache).kind === 'set') return run().finally(evict);
-        return registryOf(self, site).core.transactions.around(evict, run);
+        if ((cache as BaseCache | undefined)?.kind === 'set') return run().finally(evict);
+        return core.transactions.around(evict, run);
       },
     };
   });

@@ -18,8 +18,12 @@ export function Cached<Options extends CachedOptions>(
     return {
       cache: name,
       kinds: ['value'],
-      around: (cache, method, self, args) =>
-        cache.getOrAdd(key.apply(self, args), () => method.apply(self, args), fixed ?? loadOptions(self, args)),
+      key,
+      writes: false,
+      around: ({ cache, hasOwnKeys }, body, self, args) =>
+        hasOwnKeys
+          ? cache.getOrAdd(key.apply(self, args), (load) => body(self, args, load), fixed ?? loadOptions(self, args))
+          : Promise.resolve(body(self, args)),
     };
   });
 }

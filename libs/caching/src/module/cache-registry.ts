@@ -7,9 +7,10 @@ import { CacheConfigurationError } from '../errors.js';
 import { didYouMean } from '../options/fields.js';
 import { type Settings, unmatchedNames } from '../options/settings.js';
 import type { TimeProvider } from '../time/time-provider.js';
-import { type CacheUse, usesOf } from './cache-uses.js';
+import { type CacheUse, isDecorated, usesOf } from './cache-uses.js';
 import { otherCopyHint, RootToken } from './copies.js';
 import { checkInjectedKinds } from './injected-kinds.js';
+import { SharedMethods } from './shared-methods.js';
 import { getCacheToken } from './tokens.js';
 
 /** A name, which refers to whatever definition the app gives it, or a definition. */
@@ -30,6 +31,7 @@ export interface RegistryHolder {
 export class CacheRegistry implements OnModuleInit, OnApplicationBootstrap, OnApplicationShutdown {
   readonly logger: Logger = new Logger('CachingModule');
   readonly core: CachingCore;
+  readonly sharedMethods: SharedMethods = new SharedMethods(() => this.wrappers(), this.logger);
   private readonly definedFeatures: WeakSet<readonly CacheFeature[]> = new WeakSet();
 
   private constructor(
@@ -93,6 +95,7 @@ export class CacheRegistry implements OnModuleInit, OnApplicationBootstrap, OnAp
       for (const { instance } of this.wrappers()) {
         if (this.checkUses(instance)) (instance as RegistryHolder)[REGISTRY] ??= this;
       }
+      this.sharedMethods.review();
       if (this.settings.followTransactions) this.followProviders();
     });
   }
@@ -109,9 +112,8 @@ export class CacheRegistry implements OnModuleInit, OnApplicationBootstrap, OnAp
 
   /** Whether the target has decorated methods. Throws if one of them names a cache that will not do. */
   private checkUses(target: unknown): boolean {
-    const uses = usesOf(target);
-    for (const use of uses) this.cacheFor(use);
-    return uses.length > 0;
+    for (const use of usesOf(target)) this.cacheFor(use);
+    return isDecorated(target);
   }
 
   private followProviders(): void {

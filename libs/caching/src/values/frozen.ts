@@ -11,24 +11,28 @@ type IsInstance<T> = [MethodNames<T>] extends [never]
   : true;
 
 /**
- * `T` as a cache shares it: read-only at any depth. An instance with methods or private members, such as a `Date` or a
- * `Decimal`, keeps its type, so that it still fits wherever its class is expected.
+ * `T` as a cache shares it: with read-only properties at any depth. It still fits wherever `T` is expected, so lists, maps
+ * and sets keep their methods, and an instance with methods or private members keeps its type.
  */
 export type Frozen<T> = T extends string | number | bigint | boolean | null | undefined
   ? T
   : T extends ReadonlyMap<infer Key, infer Item>
-    ? ReadonlyMap<Frozen<Key>, Frozen<Item>>
-    : T extends ReadonlySet<infer Member>
-      ? ReadonlySet<Frozen<Member>>
-      : T extends readonly (infer Item)[]
-        ? Item[] extends T
-          ? readonly Frozen<Item>[]
+    ? ReadonlyMap<Key, Item> extends T
+      ? ReadonlyMap<Key, Frozen<Item>>
+      : Map<Key, Item> extends T
+        ? Map<Key, Frozen<Item>>
+        : T
+    : T extends readonly (infer Item)[]
+      ? readonly Item[] extends T
+        ? readonly Frozen<Item>[]
+        : Item[] extends T
+          ? Frozen<Item>[]
+          : T
+      : T extends object
+        ? IsInstance<T> extends true
+          ? T
           : FrozenFields<T>
-        : T extends object
-          ? IsInstance<T> extends true
-            ? T
-            : FrozenFields<T>
-          : T;
+        : T;
 
 /** The object case of `Frozen`. An app's declaration files need its name. */
 export type FrozenFields<T> = { readonly [Name in keyof T]: Frozen<T[Name]> };
