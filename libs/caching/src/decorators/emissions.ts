@@ -1,4 +1,5 @@
 import { defer, finalize, from, merge, type Observable, Subject, type Subscription } from 'rxjs';
+import { setImmediate } from '../time/real-time.js';
 
 /** Subscribes to a method's observable, to see whether it stands for one value, as a promise does. */
 export class Emissions {
