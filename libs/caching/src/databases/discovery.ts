@@ -1,7 +1,7 @@
 import { inspect, types } from 'node:util';
 import { isMikroOrm } from './mikro-orm.js';
 import { isMongooseConnection } from './mongoose.js';
-import { prisma } from './prisma.js';
+import { originalOf, prisma } from './prisma.js';
 import { isDataSource } from './typeorm.js';
 
 /** The clients to follow among an app's providers, and in their fields, where a service often keeps one. */
@@ -22,7 +22,9 @@ function standsForPrisma(proxy: object): boolean {
 }
 
 function fieldsOf(provider: unknown): unknown[] {
-  if (typeof provider !== 'object' || provider === null || types.isProxy(provider)) return [];
+  if (typeof provider !== 'object' || provider === null) return [];
+  // A service that extends PrismaClient may keep an extended client in a field.
+  if (types.isProxy(provider)) return standsForPrisma(provider) ? fieldsOf(originalOf(provider)) : [];
   if (Array.isArray(provider) || ArrayBuffer.isView(provider)) return [];
   return Object.values(Object.getOwnPropertyDescriptors(provider)).map(({ value }): unknown => value);
 }

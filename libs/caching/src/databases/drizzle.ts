@@ -1,11 +1,20 @@
 import { CacheConfigurationError } from '../errors.js';
-import { hasMethods, type Library } from './follower.js';
+import { type Follower, hasMethods, type Library } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
-import { intercept } from './interception.js';
+import { expectInsides, intercept } from './interception.js';
 
 type Work = (transaction: Transaction) => unknown;
 
+interface Database {
+  readonly session: Session;
+  /** `withReplicas` adds these. */
+  readonly $primary?: Database;
+  readonly $replicas?: readonly Database[];
+}
+
 interface Session {
+  /** Drizzle's own cache of results. */
+  readonly cache?: { get(...args: unknown[]): Promise<unknown> };
   transaction(work: Work, ...args: unknown[]): Promise<unknown>;
   prepareQuery(query: { readonly sql: string }, ...args: unknown[]): { execute(...args: unknown[]): Promise<unknown> };
 }
@@ -31,8 +40,29 @@ export const drizzle: Library<Session> = {
     follower.intercept(session, 'transaction', (start, work, ...args) =>
       follower.run((followed) => start(watching(work, followed), ...args)),
     );
+    if (!session.cache) return;
+    follower.intercept(session.cache, 'get', (get, ...args) =>
+      follower.loaders.current ? Promise.resolve(undefined) : get(...args),
+    );
+  },
+  followReplicas(client, follower) {
+    const { session: primary, $primary, $replicas = [] } = client as Database;
+    if ($primary) expectInsides(client, '$replicas');
+    for (const { session } of $replicas)
+      if (session !== primary && follower.isNew(session)) followReplica(session, primary, follower);
   },
 };
+
+function followReplica(replica: Session, primary: Session, follower: Follower): void {
+  follower.intercept(replica, 'transaction', follower.readingReplica);
+  follower.intercept(replica, 'prepareQuery', (prepare, ...args) => {
+    if (follower.loaders.current) return primary.prepareQuery(...args);
+    // It may be kept, for a loader to run later.
+    const prepared = prepare(...args);
+    follower.interceptWeakly(prepared, 'execute', follower.readingReplica);
+    return prepared;
+  });
+}
 
 function watching(work: Work, followed: FollowedTransaction): Work {
   return async (transaction) => {

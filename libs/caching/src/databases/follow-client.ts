@@ -13,22 +13,36 @@ import { typeOrm } from './typeorm.js';
 
 const LIBRARIES: readonly Library[] = [typeOrm, prisma, knex, drizzle, sequelize, mikroOrm, mongoose];
 
-const followed: WeakMap<TransactionManager, WeakMap<object, Undo>> = new WeakMap();
+interface Following {
+  readonly follower: Follower;
+  readonly undo: Undo;
+}
+
+const followed: WeakMap<TransactionManager, WeakMap<object, Following>> = new WeakMap();
 
 /** Reports the transactions of `client` to `manager`, until undone. A second call for the two gives the same undo. */
 export function followClient(client: unknown, manager: TransactionManager, loaders: LoaderWatch): Undo {
   const [library, source] = recognise(client);
-  const undos = followed.get(manager) ?? new WeakMap<object, Undo>();
-  const known = undos.get(source);
-  if (known) return known;
+  const sources = followed.get(manager) ?? new WeakMap<object, Following>();
+  const known = sources.get(source);
+  if (known) {
+    library.followReplicas?.(client as object, known.follower);
+    return known.undo;
+  }
 
   const follower = new Follower(manager, loaders, library);
-  library.follow(source, follower);
+  try {
+    library.follow(source, follower);
+    library.followReplicas?.(client as object, follower);
+  } catch (error) {
+    follower.stop();
+    throw error;
+  }
   const undo = (): void => {
-    if (undos.get(source) === undo) undos.delete(source);
+    if (sources.get(source)?.undo === undo) sources.delete(source);
     follower.stop();
   };
-  followed.set(manager, undos.set(source, undo));
+  followed.set(manager, sources.set(source, { follower, undo }));
   return undo;
 }
 

@@ -11,11 +11,14 @@ export interface Library<Source extends object = object> {
   /** Whether each of its transactions is one call with a callback, so that it needs only `Follower.run`. */
   readonly hasOnlyCallbacks?: boolean;
   follow(source: Source, follower: Follower): void;
+  /** For replicas that only `client` knows of, and its source does not. */
+  followReplicas?(client: object, follower: Follower): void;
 }
 
 /** Reports the transactions of one client to one manager, until it is stopped. */
 export class Follower {
   private readonly undos: Undo[] = [];
+  private readonly seen: WeakSet<object> = new WeakSet();
   private isStopped: boolean = false;
 
   constructor(
@@ -46,6 +49,22 @@ export class Follower {
       return original(...args) as ReturnType<Target[Name]>;
     });
   }
+
+  /** Whether this is the first time that it is asked about `part`. */
+  isNew(part: object): boolean {
+    if (this.seen.has(part)) return false;
+    this.seen.add(part);
+    return true;
+  }
+
+  /** For a read that cannot be sent to the primary. An interceptor. */
+  readonly readingReplica = <Args extends unknown[], Result>(
+    read: (...args: Args) => Result,
+    ...args: Args
+  ): Result => {
+    this.loaders.refuse('It read from a replica, which may be behind. Read from the primary in a loader.');
+    return read(...args);
+  };
 
   /** `work` is a client's whole call, from BEGIN to COMMIT. */
   run<T>(work: (transaction: FollowedTransaction) => Promise<T>): Promise<T> {

@@ -1,3 +1,5 @@
+import { CacheConfigurationError } from '../errors.js';
+
 export type Undo = () => void;
 
 type Method = (...args: never[]) => unknown;
@@ -22,12 +24,22 @@ interface Layered {
   [LAYER]?: Layer;
 }
 
+/** Following relies on the insides of a library. Each interception checks its own, and this those that are only read. */
+export function expectInsides(target: object | undefined, ...names: string[]): void {
+  const missing = names.find((name) => (target as Record<string, unknown> | undefined)?.[name] === undefined);
+  if (missing === undefined) return;
+  throw new CacheConfigurationError(
+    `The cache cannot follow this version of a library, whose ${target?.constructor?.name ?? 'client'} has no "${missing}". Use a version that docs/databases.md names, or leave the client unfollowed and put CacheFactory.transaction around each transaction.`,
+  );
+}
+
 /** Intercepts a method of one object, and never of its class, which other clients share. */
 export function intercept<Target extends WithMethod<Name>, Name extends string>(
   target: Target,
   name: Name,
   interceptor: Interceptor<Target, Name>,
 ): Undo {
+  expectInsides(target, name);
   return cover(target, name, (read, layer) => ({
     writable: true,
     value(this: Target, ...args: Parameters<Target[Name]>): unknown {
@@ -39,6 +51,7 @@ export function intercept<Target extends WithMethod<Name>, Name extends string>(
 
 /** Calls `listener` whenever a property of one object is read. */
 export function onRead<Target extends object>(target: Target, name: keyof Target & string, listener: () => void): Undo {
+  expectInsides(target, name);
   return cover(target, name, (read, layer) => ({
     get(): unknown {
       if (!layer.isUndone) listener();

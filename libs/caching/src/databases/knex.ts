@@ -1,6 +1,6 @@
 import { type Follower, hasMethods, type Library } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
-import { intercept, onRead } from './interception.js';
+import { expectInsides, intercept, onRead } from './interception.js';
 
 type Work = (transactor: Transactor) => unknown;
 
@@ -42,6 +42,7 @@ function followContext(context: Context, follower: Follower, hold: 'intercept' |
     return follower.within((transaction) => {
       try {
         const running = start((transactor) => (work as Work)(followTransactor(transactor, transaction)), ...args);
+        expectInsides(running, '_promise');
         return Object.assign(running, { _promise: transaction.endWith((running as Running)._promise) });
       } catch (error) {
         void transaction.end(false);
@@ -58,6 +59,7 @@ function followContext(context: Context, follower: Follower, hold: 'intercept' |
 
 /** Its events include those of its savepoints. */
 function followTransactor(transactor: Transactor, transaction: FollowedTransaction): Transactor {
+  expectInsides(transactor, 'executionPromise');
   transactor.on('query', ({ sql }) => transaction.sent(sql));
   transactor.on('query-error', () => transaction.failed());
   // Each query reads the client, while it is still in its caller's context.

@@ -1,9 +1,11 @@
 import { hasMethods, type Library } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
+import { expectInsides } from './interception.js';
+import { type Extensible, followPrismaReplicas, withoutReplicas } from './prisma-replicas.js';
 
 type Work = (client: object) => Promise<unknown>;
 
-interface PrismaClient {
+interface PrismaClient extends Extensible {
   $transaction(work: Work | unknown[], ...args: unknown[]): Promise<unknown>;
   _createItxClient(transaction: object, ...args: unknown[]): object;
   _request(request: Request): Promise<unknown>;
@@ -15,14 +17,20 @@ interface Request {
   readonly args?: { readonly 0?: unknown; readonly strings?: readonly string[] };
 }
 
+export function originalOf(client: object): object | undefined {
+  return (client as Partial<Extensible>)._originalClient;
+}
+
 /** Extended clients, and those that callbacks get, inherit from the original client. Following it follows them all. */
 export const prisma: Library<PrismaClient> = {
   hasOnlyCallbacks: true,
   sourceOf(client) {
-    const original = (client as { _originalClient?: PrismaClient })._originalClient;
-    return hasMethods(original, '$transaction') ? original : undefined;
+    const original = originalOf(client) ?? client;
+    return hasMethods(original, '$transaction', '$connect') ? (original as PrismaClient) : undefined;
   },
+  followReplicas: followPrismaReplicas,
   follow(client, follower) {
+    expectInsides(client, '_originalClient');
     // A callback's client and Prisma's own record of the transaction, which requests carry, both lead to it.
     const records = new WeakMap<object, object>();
     const watched = new WeakMap<object, FollowedTransaction>();
@@ -46,13 +54,14 @@ export const prisma: Library<PrismaClient> = {
       return outer ? outer.watchSavepoint(start(outer)) : follower.run(start);
     });
 
-    if (!hasMethods(client, '_createItxClient', '_request')) return;
     follower.intercept(client, '_createItxClient', (create, record, ...args) => {
       const inner = create(record, ...args);
       records.set(inner, record);
       return inner;
     });
-    follower.intercept(client, '_request', (send, request) => {
+    follower.intercept(client, '_request', function (send, request) {
+      const primary = follower.loaders.current && withoutReplicas(this);
+      if (primary) return primary._request(request);
       const followed = request.transaction && watched.get(request.transaction);
       return followed?.watchStatement(request.args?.strings?.[0] ?? request.args?.[0], send(request)) ?? send(request);
     });

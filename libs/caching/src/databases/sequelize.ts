@@ -1,6 +1,7 @@
-import { hasMethods, type Library } from './follower.js';
+import { types } from 'node:util';
+import { type Follower, hasMethods, type Library } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
-import { intercept } from './interception.js';
+import { expectInsides, intercept, type WithMethod } from './interception.js';
 
 type Work = (transaction: Transaction) => unknown;
 
@@ -8,7 +9,14 @@ interface Options {
   readonly transaction?: Transaction | null;
 }
 
+interface Model {
+  readonly prototype: object;
+}
+
 interface Sequelize {
+  readonly Sequelize: { readonly Model: Model };
+  readonly modelManager: { readonly models: readonly Model[]; addModel(model: Model): unknown };
+  readonly connectionManager: { getConnection(options?: object): Promise<unknown> };
   transaction(options?: Options | Work, work?: Work): Promise<unknown>;
   query(sql: unknown, options?: Options): Promise<unknown>;
 }
@@ -25,6 +33,9 @@ export const sequelize: Library<Sequelize> = {
     hasMethods(client, 'transaction', 'query', 'getQueryInterface') ? (client as Sequelize) : undefined,
   follow(client, follower) {
     const watched = new WeakMap<Transaction, FollowedTransaction>();
+
+    const followedOf = (transaction: Options['transaction']): FollowedTransaction | undefined =>
+      transaction ? watched.get(outermost(transaction)) : undefined;
 
     const runManaged = (start: (work: Work) => Promise<unknown>, work: Work): Promise<unknown> =>
       follower.run((followed) =>
@@ -52,11 +63,50 @@ export const sequelize: Library<Sequelize> = {
 
     follower.intercept(client, 'query', (query, sql, options) => {
       const transaction = options?.transaction === undefined ? ambientTransactionOf(client) : options.transaction;
-      const followed = transaction && watched.get(outermost(transaction));
+      const followed = followedOf(transaction);
+      followed?.enter();
       return followed?.watchStatement(sql, query(sql, options)) ?? query(sql, options);
     });
+
+    onModelCall(client, follower, (options) => followedOf(options?.transaction)?.enter());
+
+    follower.intercept(client.connectionManager, 'getConnection', (connect, options) =>
+      connect(follower.loaders.current ? { ...options, useMaster: true } : options),
+    );
   },
 };
+
+/** A model's methods await before they query, so only their start is in their caller's context. Options come last. */
+function onModelCall(client: Sequelize, follower: Follower, listener: (options: Options | undefined) => void): void {
+  expectInsides(client.Sequelize, 'Model');
+  expectInsides(client.modelManager, 'models');
+  const { Model: base } = client.Sequelize;
+  const [ofModel, ofRow] = [asyncMethodsOf(base), asyncMethodsOf(base.prototype)];
+  const watch = (target: object, names: readonly string[]): void => {
+    for (const name of names) {
+      follower.intercept(target as WithMethod<string>, name, (call, ...args) => {
+        listener(args.at(-1));
+        return call(...args);
+      });
+    }
+  };
+  const watchModel = (model: Model): void => {
+    if (!follower.isNew(model)) return;
+    watch(model, ofModel);
+    watch(model.prototype, ofRow);
+  };
+  client.modelManager.models.forEach(watchModel);
+  follower.intercept(client.modelManager, 'addModel', (add, model) => {
+    watchModel(model);
+    return add(model);
+  });
+}
+
+function asyncMethodsOf(owner: object): string[] {
+  return Object.entries(Object.getOwnPropertyDescriptors(owner))
+    .filter(([, { value }]) => types.isAsyncFunction(value))
+    .map(([name]) => name);
+}
 
 /** After `Sequelize.useCLS`, a query that names no transaction runs in this one. */
 function ambientTransactionOf(client: Sequelize): Transaction | undefined {

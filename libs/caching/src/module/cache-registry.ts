@@ -11,6 +11,7 @@ import { type CacheUse, isDecorated, usesOf } from './cache-uses.js';
 import { otherCopyHint, RootToken } from './copies.js';
 import { checkInjectedKinds } from './injected-kinds.js';
 import { SharedMethods } from './shared-methods.js';
+import { afterHook, type StartHook } from './start-hooks.js';
 import { getCacheToken } from './tokens.js';
 
 /** A name, which refers to whatever definition the app gives it, or a definition. */
@@ -50,6 +51,7 @@ export class CacheRegistry implements OnModuleInit, OnApplicationBootstrap, OnAp
     }
     const registry = new CacheRegistry(settings, time, modules);
     await registry.closingOnFailure(() => {
+      for (const client of settings.clients) registry.core.followTransactions(client);
       registry.defineFeatures();
       const cachesByToken = new Map(registry.core.caches().map((cache) => [getCacheToken(cache.name), cache]));
       for (const { metatype } of registry.wrappers()) {
@@ -96,11 +98,12 @@ export class CacheRegistry implements OnModuleInit, OnApplicationBootstrap, OnAp
         if (this.checkUses(instance)) (instance as RegistryHolder)[REGISTRY] ??= this;
       }
       this.sharedMethods.review();
-      if (this.settings.followTransactions) this.followProviders();
+      this.followProviders('onModuleInit');
     });
   }
 
-  onApplicationBootstrap(): Promise<void> {
+  async onApplicationBootstrap(): Promise<void> {
+    await this.closingOnFailure(() => this.followProviders('onApplicationBootstrap'));
     for (const line of unmatchedNames(this.settings, this.cacheNames(), this.core.topicNames())) this.logger.warn(line);
     return this.core.started();
   }
@@ -116,10 +119,15 @@ export class CacheRegistry implements OnModuleInit, OnApplicationBootstrap, OnAp
     return isDecorated(target);
   }
 
-  private followProviders(): void {
-    for (const client of clientsAmong(this.wrappers().map(({ instance }) => instance))) {
-      this.core.followTransactions(client);
-    }
+  /** Looks at each provider now, and again after its own `hook`, which may assign a client. */
+  private followProviders(hook: StartHook): void {
+    if (!this.settings.followTransactions) return;
+    const follow = (providers: readonly unknown[]): void => {
+      for (const client of clientsAmong(providers)) this.core.followTransactions(client);
+    };
+    const providers = [...new Set(this.wrappers().map(({ instance }) => instance))].filter((each) => each !== this);
+    follow(providers);
+    for (const provider of providers) afterHook(provider, hook, () => this.closingOnFailure(() => follow([provider])));
   }
 
   private cacheNames(): string[] {

@@ -15,6 +15,8 @@ export interface CachingOptions {
   enabled?: boolean;
   /** Whether to follow the transactions of the TypeORM and Prisma clients among the providers. Default: `true`. */
   followTransactions?: boolean;
+  /** Database clients to follow from the start, as `CacheFactory.followTransactions` does. */
+  clients?: readonly object[] | null;
   /** How long a small call waits on Redis. A large transfer gets longer. Default: `'1s'`. */
   timeout?: Duration | null;
   /** How long shutdown keeps trying to deliver invalidations that Redis has not confirmed. Default: `'10s'`. */

@@ -64,6 +64,7 @@ export const optionsSchema = section(
     appName: withoutBraces(name),
     enabled: flag,
     followTransactions: flag,
+    clients: z.array(z.unknown(), 'must be a list of database clients.').nullish(),
     timeout: realTime,
     shutdownTimeout: realTime,
     localMaxBytes: integer(1),

@@ -16,6 +16,7 @@ export interface Settings {
   readonly appName: string;
   readonly enabled: boolean;
   readonly followTransactions: boolean;
+  readonly clients: readonly unknown[];
   readonly timeout: number;
   readonly shutdownTimeout: number;
   readonly localMaxBytes: number;
@@ -88,6 +89,7 @@ export function parseOptions(input: unknown): Settings {
     appName: options.appName ?? '',
     enabled: options.enabled ?? true,
     followTransactions: options.followTransactions ?? true,
+    clients: options.clients ?? [],
     timeout: options.timeout ?? SECOND,
     shutdownTimeout: options.shutdownTimeout ?? 10 * SECOND,
     localMaxBytes: options.localMaxBytes ?? HEAP_LIMIT / 4,

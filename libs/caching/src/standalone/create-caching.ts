@@ -38,5 +38,13 @@ export function createCaching(
   options: CachingOptions = optionsFromEnvironment(process.env),
   { logger = stderrLogger, time = new SystemTimeProvider() }: StandaloneServices = {},
 ): StandaloneCaching {
-  return new StandaloneCaching(new CachingCore(parseOptions(options), time, logger));
+  const settings = parseOptions(options);
+  const core = new CachingCore(settings, time, logger);
+  try {
+    for (const client of settings.clients) core.followTransactions(client);
+  } catch (error) {
+    void core.close();
+    throw error;
+  }
+  return new StandaloneCaching(core);
 }
