@@ -8,16 +8,25 @@ import { findOnPath, onCleanup, reservePort, scratchFolder, startProcess } from 
 const DEBIAN_VERSIONS = '/usr/lib/postgresql';
 
 /** Starts a server on loopback that ends at cleanup, and gives its URL. */
-export async function startPostgres(): Promise<string> {
+export function startPostgres(): Promise<string> {
+  return startServer((data) => command('initdb', '-D', data, '-U', 'postgres', '--auth=trust', '--no-sync'));
+}
+
+/** Starts a streaming standby of the server at `primary`. */
+export function startStandby(primary: string): Promise<string> {
+  return startServer((data) => command('pg_basebackup', '-D', data, '-d', primary, '-R', '-c', 'fast', '--no-sync'));
+}
+
+async function startServer(fill: (data: string) => [string, string[]]): Promise<string> {
   const folder = await scratchFolder();
   chmodSync(folder, 0o777);
   const data = join(folder, 'data');
   const port = await reservePort();
-  execFileSync(...command('initdb', '-D', data, '-U', 'postgres', '--auth=trust', '--no-sync'), { cwd: folder });
+  execFileSync(...fill(data), { cwd: folder });
   const server = await startProcess(
     ...command('postgres', '-D', data, '-h', '127.0.0.1', '-p', `${port}`, '-k', '', '-F'),
     {
-      ready: /ready to accept connections/,
+      ready: /ready to accept (?:read.only )?connections/,
     },
   );
   // Killing it would leave its workers and its shared memory behind.

@@ -1,6 +1,7 @@
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { getDataSourceToken, TypeOrmModule } from '@nestjs/typeorm';
 import { CacheConfigurationError, CacheFactory } from 'nestjs-coherent-cache';
+import { createCaching } from 'nestjs-coherent-cache/standalone';
 import { closeAll, closeScope, onCleanup, openScope } from '../../rig/index.js';
 import { ORMS } from './orms/index.js';
 import { PrismaService } from './orms/prisma.js';
@@ -57,11 +58,35 @@ describe('the providers of an app', () => {
     await startNode(shop.redis, { providers: [{ provide: 'seeder', inject: [CacheFactory], useFactory: seeder }] });
     expect(isFollowed).toBe(true);
   });
+
+  it.each(['onModuleInit', 'onApplicationBootstrap'])('include a client that %s assigns', async (hook) => {
+    const client = new PrismaService(shop.postgres);
+    onCleanup(() => client.$disconnect());
+    class Database {
+      async [hook]() {
+        await client.$connect();
+        this.client = client;
+      }
+    }
+    let isFollowed;
+    const seeder = (factory) => ({
+      async [hook]() {
+        isFollowed = await follows({ cache: factory.get('prices') }, (work) => client.$transaction(work));
+      },
+    });
+    const node = await startNode(shop.redis, {
+      imports: [{ module: class DatabaseModule {}, providers: [Database] }],
+      providers: [{ provide: 'seeder', inject: [CacheFactory], useFactory: seeder }],
+    });
+    expect(isFollowed).toBe(true);
+    expect(Object.getOwnPropertyNames(node.app.module.get(Database))).toEqual(['client']);
+  });
 });
 
 describe.each([
   ['TypeORM', (client) => [client, client.manager]],
   ['Prisma', ({ plain }) => [plain._originalClient]],
+  ['Prisma 6', ({ plain }) => [plain._originalClient]],
   ['Knex', (client) => [client, client.context]],
   ['Drizzle', (client) => [client, client.session]],
   ['Sequelize', (client) => [client]],
@@ -95,6 +120,17 @@ describe.each([
     expect(await transact(async () => 'done')).toBe('done');
   });
 
+  it('is followed in an app and in a worker whose options name it', async () => {
+    const clients = [client.extended ?? client];
+    const worker = createCaching({ appName: 'shop', redis: shop.redis, clients });
+    onCleanup(worker.close);
+    const app = await startNode(shop.redis, { options: { clients, followTransactions: false } });
+    expect([await follows({ cache: worker.get('prices') }, transact), await follows(app, transact)]).toEqual([
+      true,
+      true,
+    ]);
+  });
+
   it('is followed until it is let go, and can be followed again', async () => {
     const node = await startNode(shop.redis);
     const stop = follow(node);
@@ -106,8 +142,32 @@ describe.each([
   });
 });
 
+it.each([
+  [
+    'TypeORM',
+    'isTransactionActive',
+    (client) => {
+      const create = client.driver.createQueryRunner.bind(client.driver);
+      client.driver.createQueryRunner = () => Object.assign(create(), { isTransactionActive: undefined });
+    },
+  ],
+  ['Prisma', '_createItxClient', ({ plain }) => (plain._originalClient._createItxClient = undefined)],
+  ['Prisma', '_originalClient', ({ plain }) => delete plain._originalClient._originalClient],
+  ['Prisma 6', '_request', ({ plain }) => (plain._originalClient._request = undefined)],
+  ['Sequelize', 'addModel', (client) => (client.modelManager.addModel = undefined)],
+  ['MikroORM', 'begin', (client) => (client.em.getConnection().begin = undefined)],
+])('does not start with a version of %s that has no %s', async (name, missing, remove) => {
+  const { client, module, close } = await ORMS[name].connect(shop.postgres, 1);
+  onCleanup(close);
+  remove(client);
+  const starting = startNode(shop.redis, module ?? { options: { clients: [client] } });
+  await expect(starting).rejects.toThrow(CacheConfigurationError);
+  await expect(starting).rejects.toThrow(`has no "${missing}"`);
+});
+
 it('refuses a pool of pg, and says what to do instead', () => {
   const follow = () => shop.reader.app.factory.followTransactions(shop.pool);
   expect(follow).toThrow(CacheConfigurationError);
   expect(follow).toThrow('CacheFactory.transaction');
+  expect(() => createCaching({ clients: [shop.pool] })).toThrow('CacheFactory.transaction');
 });

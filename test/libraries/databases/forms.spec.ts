@@ -1,16 +1,26 @@
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { closeAll, closeScope, gate, openScope } from '../../rig/index.js';
-import { ORMS } from './orms/index.js';
+import { MARIADB_ORMS, ORMS } from './orms/index.js';
 import { elsewhere, NEW, OLD, startShop, startWriter } from './shop.js';
 
 const failure = new Error('Out of stock.');
-const FAILING_SQL = 'select 1 / 0';
+const FAILING_SQL = 'select * from nowhere';
 
-let shop;
-beforeAll(async () => (shop = await startShop()), 60_000);
+const SETUPS = Object.entries({ PostgreSQL: ORMS, MariaDB: MARIADB_ORMS }).flatMap(([database, orms]) =>
+  Object.entries(orms).map(([name, orm]) => [name, database, orm]),
+);
+
+const shops = {};
+beforeAll(async () => {
+  for (const [, database] of SETUPS) shops[database] ??= await startShop(database);
+}, 120_000);
 afterAll(closeAll);
 
-describe.each(Object.entries(ORMS))('%s', (_, orm) => {
+describe.each(SETUPS)('%s on %s', (_, database, orm) => {
+  let shop;
+  beforeAll(() => {
+    shop = shops[database];
+  });
   const forms = Object.keys(orm.forms);
   let writer;
 
@@ -18,7 +28,7 @@ describe.each(Object.entries(ORMS))('%s', (_, orm) => {
   function useWriter(options?) {
     beforeAll(async () => {
       openScope();
-      writer = await startWriter(orm, shop.postgres, shop.redis, options);
+      writer = await startWriter(orm, shop.url, shop.redis, options);
     });
     afterAll(closeScope);
   }
@@ -85,7 +95,7 @@ describe.each(Object.entries(ORMS))('%s', (_, orm) => {
         expect(await shop.cached(id, writer)).toBe(NEW);
       });
 
-      it('stores no write of a transaction that PostgreSQL rolls back in answer to COMMIT', async () => {
+      it('agrees with the database when a statement has failed, after which only MariaDB commits', async () => {
         const id = await shop.addProduct();
         const committing = writer.transact(form, async (transaction) => {
           await transaction.setPrice(id, NEW);
@@ -94,7 +104,7 @@ describe.each(Object.entries(ORMS))('%s', (_, orm) => {
         });
         // MikroORM 7 alone notices.
         await committing.catch((error) => expect(error.name).toBe('AbortedTransactionError'));
-        expect(await shop.agreedPrice(id, writer)).toBe(OLD);
+        expect(await shop.agreedPrice(id, writer)).toBe(database === 'MariaDB' ? NEW : OLD);
       });
 
       it('holds a write of a savepoint until the outermost commit', async () => {

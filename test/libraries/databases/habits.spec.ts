@@ -137,6 +137,16 @@ describe('TypeORM', () => {
     await expectToBeOutside();
   });
 
+  it.each([['BEGIN; select 1; COMMIT;'], ['begin; select 1; end'], ['BEGIN NONSENSE']])(
+    'leaves the caller outside after %s',
+    async (sql) => {
+      const runner = writer.client.createQueryRunner();
+      onCleanup(() => runner.release());
+      await runner.query(sql).catch(() => {});
+      await expectToBeOutside();
+    },
+  );
+
   it('leaves the caller outside when a transaction fails to start', async () => {
     await expect(writer.client.createQueryRunner().startTransaction('NO SUCH LEVEL')).rejects.toThrow('NO SUCH LEVEL');
     await expectToBeOutside();
@@ -266,6 +276,44 @@ describe('Sequelize', () => {
     });
     await product.findOrCreate({ where: { id: -id }, defaults: { price: NEW } });
     expect([cachedInside, await shop.cached(-id, writer)]).toEqual([undefined, NEW]);
+  });
+
+  it.each([
+    ['a model', ({ product }, transaction) => product.update({ price: NEW }, { where: { id }, transaction })],
+    ['a scope', ({ product }, transaction) => product.unscoped().increment('price', { where: { id }, transaction })],
+    [
+      'a row',
+      ({ product }, transaction) =>
+        product.build({ id }, { isNewRecord: false }).set({ price: NEW }).save({ transaction }),
+    ],
+    [
+      'a model that is defined later',
+      (_, transaction) =>
+        writer.client
+          .define('late', { price: 'int' }, { tableName: 'product', timestamps: false })
+          .update({ price: NEW }, { where: { id }, transaction }),
+    ],
+    [
+      'SQL',
+      (_, transaction) => writer.client.query(`update product set price = ${NEW} where id = ${id}`, { transaction }),
+    ],
+  ])('follows code that is handed a transaction, and uses it with %s', async (_, change) => {
+    const transaction = await elsewhere(() => writer.client.transaction());
+    await elsewhere(async () => {
+      await change(writer.client.models, transaction);
+      await evict();
+    }).finally(() => transaction.commit());
+    expect(await price()).toBe(NEW);
+  });
+
+  it('stores nothing of a loader that reads through a transaction which was begun elsewhere', async () => {
+    const { product } = writer.client.models;
+    const transaction = await elsewhere(() => writer.client.transaction());
+    await elsewhere(() => product.update({ price: NEW }, { where: { id }, transaction }));
+    const load = async () => (await product.findByPk(id, { transaction })).price;
+    expect(await elsewhere(() => writer.cache.getOrAdd(id, load))).toBe(NEW);
+    await transaction.rollback();
+    expect(await price()).toBe(OLD);
   });
 
   it('sees a statement fail in the transaction that useCLS supplies', async () => {

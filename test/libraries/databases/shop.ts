@@ -2,6 +2,7 @@ import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import { Injectable } from '@nestjs/common';
 import { CacheEvict } from 'nestjs-coherent-cache';
 import { type AppOptions, eventually, onCleanup, startApp, startRedis } from '../../rig/index.js';
+import { openMariaDbPool, startMariaDb } from '../mariadb.js';
 import { openPool, startPostgres } from '../postgres.js';
 import type { Isolation, Orm, Transaction } from './orms/orm.js';
 
@@ -33,8 +34,8 @@ export async function startNode(redis: string, { options, providers = [], import
 }
 
 /** A node that writes through an ORM. */
-export async function startWriter(orm: Orm, postgres: string, redis: string, { poolSize = 8, follow = true } = {}) {
-  const { client, module, close } = await orm.connect(postgres, poolSize);
+export async function startWriter(orm: Orm, url: string, redis: string, { poolSize = 8, follow = true } = {}) {
+  const { client, module, close } = await orm.connect(url, poolSize);
   if (close) onCleanup(close);
   const node = await startNode(redis, { ...module, options: follow ? {} : { followTransactions: false } });
   if (follow && !module) node.app.factory.followTransactions(client);
@@ -43,17 +44,24 @@ export async function startWriter(orm: Orm, postgres: string, redis: string, { p
   return { ...node, client, transact };
 }
 
-/** PostgreSQL with a table of products, Redis, and a node that only reads committed rows. */
-export async function startShop() {
-  const [postgres, { url: redis }] = await Promise.all([startPostgres(), startRedis()]);
-  const pool = openPool(postgres);
-  await pool.query('create table product (id serial primary key, price int not null)');
+const SERVERS = {
+  PostgreSQL: { start: startPostgres, open: openPool, id: 'serial' },
+  MariaDB: { start: startMariaDb, open: openMariaDbPool, id: 'int auto_increment' },
+};
+
+/** A database with a table of products, Redis, and a node that only reads committed rows. */
+export async function startShop(database: keyof typeof SERVERS = 'PostgreSQL') {
+  const server = SERVERS[database];
+  const [url, { url: redis }] = await Promise.all([server.start(), startRedis()]);
+  const pool = server.open(url);
+  await pool.query(`create table product (id ${server.id} primary key, price int not null)`);
   const reader = await startNode(redis);
   const committedPrice = async (id) =>
     (await pool.query('select price from product where id = $1', [id])).rows[0].price;
   const read = (id, node = reader) => elsewhere(() => node.cache.getOrAdd(id, () => committedPrice(id)));
   return {
-    postgres,
+    url,
+    postgres: database === 'PostgreSQL' ? url : undefined,
     redis,
     pool,
     reader,
@@ -61,7 +69,7 @@ export async function startShop() {
     committedPrice,
     addProduct: async () =>
       (await pool.query('insert into product (price) values ($1) returning id', [OLD])).rows[0].id,
-    setPrice: (id, price) => pool.query('update product set price = $2 where id = $1', [id, price]),
+    setPrice: (id, price) => pool.query('update product set price = $1 where id = $2', [price, id]),
     /** What a node has cached, with no load. */
     cached: (id, node = reader) => elsewhere(() => node.cache.get(id)),
     /** The writer sees a price at once, and the reader once the invalidation has reached it. */

@@ -36,3 +36,12 @@ export async function finish(work: () => Promise<unknown>, commit: () => unknown
   await commit();
   return result;
 }
+
+export async function savepointAsSql(transaction: Transaction, work: (savepoint: Transaction) => Promise<unknown>) {
+  await transaction.execute('savepoint mine');
+  return finish(
+    () => work(transaction),
+    () => transaction.execute('release savepoint mine'),
+    () => transaction.execute('rollback to savepoint mine'),
+  );
+}

@@ -1,13 +1,15 @@
 import { TransactionalAdapterTypeOrm } from '@nestjs-cls/transactional-adapter-typeorm';
+import mysql from 'mysql2';
 import pg from 'pg';
 import * as version1 from 'typeorm';
 import * as version03 from 'typeorm-0.3';
 import { clsForm, clsImports } from './cls.js';
-import { finish, type Orm, type Transaction } from './orm.js';
+import { finish, type Orm, savepointAsSql, type Transaction } from './orm.js';
 
 export function dataSourceOptions(url: string, poolSize: number, { EntitySchema } = version1) {
   const columns = { id: { type: 'int', primary: true }, price: { type: 'int' } };
-  return { type: 'postgres', driver: pg, url, poolSize, entities: [new EntitySchema({ name: 'product', columns })] };
+  const server = url.startsWith('mysql:') ? { type: 'mariadb', driver: mysql } : { type: 'postgres', driver: pg };
+  return { ...server, url, poolSize, entities: [new EntitySchema({ name: 'product', columns })] };
 }
 
 const wrap = (manager): Transaction => ({
@@ -38,6 +40,19 @@ const forms: Orm['forms'] = {
     await runner.connect();
     await runner.startTransaction(isolation);
     return finishRunner(runner, work);
+  },
+  async 'BEGIN as SQL'(dataSource, work, isolation) {
+    const runner = dataSource.createQueryRunner();
+    const level = `isolation level ${isolation}`;
+    const isMariaDb = dataSource.options.type === 'mariadb';
+    if (isMariaDb) await runner.query(`set transaction ${level}`);
+    await runner.query(isMariaDb ? 'START TRANSACTION' : `BEGIN; set transaction ${level}`);
+    const transaction = { ...wrap(runner.manager), savepoint: (inner) => savepointAsSql(transaction, inner) };
+    return finish(
+      () => work(transaction),
+      () => runner.query('COMMIT;'),
+      () => runner.query('rollback'),
+    ).finally(() => runner.release());
   },
   'a QueryRunner that a helper started': async (dataSource, work, isolation) =>
     finishRunner(await startRunner(dataSource, isolation), work),
