@@ -147,6 +147,16 @@ describe('TypeORM', () => {
     },
   );
 
+  it('does not take the END of a function for a commit', async () => {
+    const runner = writer.client.createQueryRunner();
+    onCleanup(() => runner.release());
+    await runner.query('begin');
+    await writer.cache.set(id, NEW);
+    await runner.query('create function one() returns int begin atomic select 1; end');
+    await runner.query('rollback');
+    expect(await price()).toBe(OLD);
+  });
+
   it('leaves the caller outside when a transaction fails to start', async () => {
     await expect(writer.client.createQueryRunner().startTransaction('NO SUCH LEVEL')).rejects.toThrow('NO SUCH LEVEL');
     await expectToBeOutside();
