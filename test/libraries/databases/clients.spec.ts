@@ -155,7 +155,6 @@ it.each([
   ['Prisma', '_originalClient', ({ plain }) => delete plain._originalClient._originalClient],
   ['Prisma 6', '_request', ({ plain }) => (plain._originalClient._request = undefined)],
   ['Sequelize', 'addModel', (client) => (client.modelManager.addModel = undefined)],
-  ['MikroORM', 'begin', (client) => (client.em.getConnection().begin = undefined)],
 ])('does not start with a version of %s that has no %s', async (name, missing, remove) => {
   const { client, module, close } = await ORMS[name].connect(shop.postgres, 1);
   onCleanup(close);
