@@ -1,9 +1,8 @@
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import type { LoaderWatch, Recording } from '../coherence/loader-watch.js';
-import { CacheConfigurationError } from '../errors.js';
 import { hasMethods } from './follower.js';
-import { intercept, type Undo } from './interception.js';
+import { expectInsides, intercept, type Undo } from './interception.js';
 
 const MAIN_FILE = /[\\/]node_modules[\\/]dataloader[\\/]index\.js$/;
 
@@ -29,9 +28,7 @@ export function isDataLoaderClass(client: unknown): client is DataLoaderClass {
 
 /** A batch runs in the context of its first caller, and is remembered. So it is recorded, for each loader that it answers. */
 export function followDataLoader(type: DataLoaderClass, loaders: LoaderWatch): Undo {
-  const sample = new type(() => {});
-  if (!hasMethods(sample, '_batchLoadFn', '_cacheKeyFn') || !('_batch' in sample && '_cacheMap' in sample))
-    throw new CacheConfigurationError('The cache cannot follow this version of DataLoader. Use DataLoader 2.1 or 2.2.');
+  expectInsides(new type(() => {}), '_batchLoadFn', '_cacheKeyFn', '_batch', '_cacheMap');
 
   /** By a batch's list of keys, and by each promise that it answers. */
   const recordings = new WeakMap<object, Recording>();

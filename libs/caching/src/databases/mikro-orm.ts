@@ -1,8 +1,7 @@
 import { types } from 'node:util';
-import { CacheConfigurationError } from '../errors.js';
-import { type Follower, hasMethods, inOwnContext, type Library } from './follower.js';
+import { type Follower, inOwnContext, type Library } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
-import { intercept } from './interception.js';
+import { expectInsides, intercept } from './interception.js';
 import { interceptManagers, type Manager, WATCHED_METHODS } from './mikro-orm-managers.js';
 import { StandIns } from './mikro-orm-stand-ins.js';
 
@@ -35,10 +34,13 @@ export const mikroOrm: Library<Driver> = {
     return [client, em].find(isMikroOrm)?.driver;
   },
   follow(driver, follower) {
-    checkInsides(driver);
+    expectInsides(driver, 'getConnection', 'createEntityManager');
+    expectInsides(driver.config, 'getResultCacheAdapter');
+    const manager = driver.createEntityManager();
+    expectInsides(manager, ...WATCHED_METHODS, 'getTransactionContext', 'getUnitOfWork');
     const { loaders } = follower;
     const standIns = new StandIns(loaders, followTransactions(driver.getConnection('write'), follower));
-    interceptManagers(driver.createEntityManager(), follower, (...call) => standIns.intercept(...call));
+    interceptManagers(manager, follower, (...call) => standIns.intercept(...call));
     follower.intercept(driver, 'getConnection', (get, type) => get(loaders.current ? 'write' : type));
     follower.intercept(driver.config.getResultCacheAdapter(), 'get', (get, ...args) =>
       loaders.current ? undefined : get(...args),
@@ -51,16 +53,6 @@ export function isMikroOrm(client: object): client is { readonly driver: Driver 
   const config: unknown = Object.getOwnPropertyDescriptor(client, 'config')?.value;
   if (!Object.hasOwn(client, 'driver') || typeof config !== 'object' || config === null) return false;
   return !types.isProxy(config) && 'getNamingStrategy' in config && 'getMetadata' in client;
-}
-
-function checkInsides(driver: Driver): void {
-  const isAsExpected =
-    hasMethods(driver, 'getConnection', 'createEntityManager') &&
-    hasMethods(driver.config, 'getResultCacheAdapter') &&
-    hasMethods(driver.getConnection('write'), 'transactional', 'begin', 'commit', 'rollback', 'execute') &&
-    hasMethods(driver.createEntityManager(), ...WATCHED_METHODS, 'getTransactionContext', 'getUnitOfWork');
-  if (!isAsExpected)
-    throw new CacheConfigurationError('The cache cannot follow this version of MikroORM, whose insides differ.');
 }
 
 /** Every fork opens its transactions on one connection object, and so does `flush`. Gives a way to find an open one. */

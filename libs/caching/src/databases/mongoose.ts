@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
-import { CacheConfigurationError } from '../errors.js';
-import { hasMethods, type Library } from './follower.js';
+import type { Library } from './follower.js';
+import { expectInsides } from './interception.js';
 import { followSession, type Session, SESSION_METHODS } from './mongoose-session.js';
 
 interface Connection extends EventEmitter {
@@ -18,10 +18,8 @@ interface Client {
 export const mongoose: Library<Connection> = {
   sourceOf: (client) => (isMongooseConnection(client) ? outermost(client as Connection) : undefined),
   follow(connection, follower) {
-    const session = connection.base.mongo?.ClientSession?.prototype;
-    if (!hasMethods(connection, 'getClient', 'on', 'off') || !hasMethods(session, ...SESSION_METHODS)) {
-      throw new CacheConfigurationError('The cache cannot follow this version of Mongoose, whose insides differ.');
-    }
+    expectInsides(connection, 'getClient', 'on', 'off');
+    expectInsides(connection.base.mongo?.ClientSession?.prototype, ...SESSION_METHODS);
     let followed: Client | undefined;
     const followClient = (): void => {
       const client = connection.getClient();
