@@ -68,7 +68,8 @@ export class Checker {
         );
       for (const write of this.writes) {
         const rule = this.binding(write, read, origin, item);
-        if (rule) return report(rule, `after ${write.app}'s ${describeWrite(write)}`);
+        const place = write.app !== call.app && isAppWide(write.change) && this.isInMemory(key) ? ', in memory' : '';
+        if (rule) return report(rule + place, `after ${write.app}'s ${describeWrite(write)}`);
       }
       for (const write of call.transaction?.writes ?? []) {
         const isOwn = 'write' in origin && origin.transaction === call.transaction;
@@ -84,7 +85,7 @@ export class Checker {
     this.rested = this.tick();
     for (const key of this.setting.keys) {
       const loads = this.loads.filter((load) => load.began > rested && load.keys.includes(key));
-      const isLocal = this.cacheOf(key.cache).policy.provider === 'memory';
+      const isLocal = this.isInMemory(key);
       const related = loads.length > 1 && this.sourcesOf(key);
       if (!related) continue;
       for (const [index, second] of loads.entries()) {
@@ -116,9 +117,14 @@ export class Checker {
     if (rule && this.supersedesDirectly(write, origin, key, item)) return rule;
     if (rule && this.supersedes(write, origin, key, item)) return `Promise 8, under ${rule.toLowerCase()}`;
     if (rule && this.followsInSameTick(write, origin, key, item)) return 'Call order, of a load';
+    if (rule && this.overtakes(write, origin, key, item)) return 'Promise 9, held write';
     const isOrdered = change.do === 'invalidateTag' ? !!change.cache : !this.isScan(change);
     if (isOwn && isOrdered && !write.phase && this.supersedesDirectly(write, origin, key, item)) return 'Call order';
     return undefined;
+  }
+
+  private isInMemory(key: Key): boolean {
+    return this.cacheOf(key.cache).policy.provider === 'memory';
   }
 
   /** A change to a set that Redis has not confirmed is not retried, and a transaction's `set` waits for its end. */
@@ -156,6 +162,18 @@ export class Checker {
     return earlier.app === write.app && earlier.began < write.began && !this.isScan(write.change);
   }
 
+  /** What a transaction stores at its end is as old as its snapshot, so a change by another in between supersedes it. */
+  private overtakes(write: Write, origin: Origin, key: Key, item: string | undefined): boolean {
+    if ('load' in origin || !origin.transaction || origin.write.phase !== 'end') return false;
+    const { transaction, write: end } = origin;
+    if (write.began < transaction.began || transaction.writes.includes(write) || write.change.do === 'drop')
+      return false;
+    // Nothing makes a process catch up before it writes to its own memory.
+    const heard = this.isInMemory(key) ? (write.heard.get(end.app) ?? Infinity) : write.confirmed;
+    const known = write.app === end.app ? write.resolved : heard;
+    return known < end.began && this.covers(write, end.app, key, item, tagsOf(origin, key));
+  }
+
   /** A load that nobody contends for counts from its call, though its loader starts later. */
   private followsInSameTick(write: Write, origin: Origin, key: Key, item: string | undefined): boolean {
     if (!('load' in origin) || write.phase) return false;
@@ -189,7 +207,7 @@ export class Checker {
     item: string | undefined,
     tags: readonly string[],
   ): boolean {
-    if (this.cacheOf(key.cache).policy.provider === 'memory' && app !== holder) return false;
+    if (this.isInMemory(key) && app !== holder && !isAppWide(change)) return false;
     if (change.do === 'invalidateTag') return (change.cache ?? key.cache) === key.cache && tags.includes(change.tag);
     if (change.do === 'clear') return change.cache === key.cache;
     return change.key === key && (!('item' in change) || item === undefined || item === change.item);
@@ -197,7 +215,7 @@ export class Checker {
 
   /** A loader of a cache in Redis does not follow what it reads from memory. */
   private trackedReads({ keys, reads }: Load): Read[] {
-    const isLocal = this.cacheOf(keys[0]!.cache).policy.provider === 'memory';
+    const isLocal = this.isInMemory(keys[0]!);
     return reads.filter(({ cache }) => isLocal || cache.policy.provider !== 'memory');
   }
 
@@ -228,6 +246,10 @@ function promiseBinding(write: Write, call: Call): string | undefined {
   if ((write.heard.get(call.app) ?? Infinity) < call.began) return 'Promise 1';
   if (call.beganAt > write.confirmedAt + STALENESS_BOUND) return 'Promise 2';
   return write.isInherited ? 'Promise 9, after a death' : undefined;
+}
+
+function isAppWide(change: Change): boolean {
+  return change.do === 'invalidateTag' && change.cache === undefined;
 }
 
 /** A loader's own writes do not invalidate its result. */

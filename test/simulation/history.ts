@@ -101,7 +101,7 @@ export class History implements Stage {
   /** A move that shrinking has left without its object does nothing. */
   private async make(move: Move): Promise<unknown> {
     const { network, checker } = this;
-    if (['wait', 'cut', 'evict', 'kill'].includes(move.move))
+    if (['wait', 'cut', 'evict', 'lose', 'trim', 'flush', 'kill'].includes(move.move))
       checker.troubled = Math.min(checker.troubled, checker.tick());
     switch (move.move) {
       case 'call':
@@ -122,6 +122,12 @@ export class History implements Stage {
         return network.cut(move.link);
       case 'evict':
         return this.rig.redis.run(['DEL', move.key]);
+      case 'lose':
+        return network.lose(move.lane);
+      case 'trim':
+        return this.rig.redis.run(['XTRIM', move.stream, 'MAXLEN', String(move.keeps)]);
+      case 'flush':
+        return this.rig.redis.run(['FLUSHALL']);
       case 'rest':
         return this.rest();
       case 'kill':

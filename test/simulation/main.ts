@@ -22,13 +22,15 @@ const USAGE = `Usage: npm run simulate -- [options]
   --with <a,b>        Use these in every history: ${FAMILIES.join(', ')}.
   --without <a,b>     Use these in none.
   --ignore <pattern>  Pass over failures whose rule matches.
+  --brief             Name each failure, without its story.
   --trace             Show every request, reply and ring in a story.`;
 
 function readOptions() {
   const text = { type: 'string' } as const;
+  const flag = { type: 'boolean' } as const;
   const numbers = { seed: text, seconds: text, histories: text, failures: text };
   const { values } = parseArgs({
-    options: { ...numbers, library: text, with: text, without: text, ignore: text, trace: { type: 'boolean' } },
+    options: { ...numbers, library: text, with: text, without: text, ignore: text, brief: flag, trace: flag },
   });
   const number = (name: keyof typeof numbers, fallback: number): number => {
     if (values[name] === undefined) return fallback;
@@ -95,8 +97,8 @@ async function simulate(options: Options): Promise<number> {
     fingerprint = result.fingerprint.slice(0, 12);
     if (!result.violation || options.ignore?.test(result.violation.rule)) continue;
     failures++;
-    console.log(`Seed ${seed} fails, after ${histories} histories and ${time()}.`);
-    await tellStory(rig, result, options);
+    console.log(`Seed ${seed} fails (${result.violation.rule}), after ${histories} histories and ${time()}.`);
+    if (!options.brief) await tellStory(rig, result, options);
   }
   console.log(
     `${histories} histories from seed ${options.seed} in ${time()}: ${answers} answers, ` +

@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { createHash } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import net from 'node:net';
-import { decodeRequest, encodeRequest, FrameSplitter } from '../rig/resp.js';
+import { decodeRequest, encodeRequest, FrameSplitter, isPublishedMessage } from '../rig/resp.js';
 import type { Lane, Link, Setting } from './plan.js';
 import { virtual } from './virtual-process.js';
 import type { VirtualRedis } from './virtual-redis.js';
@@ -88,6 +88,10 @@ export class Network {
     return ['requests', 'replies', 'rings'].map((carries) => laneOf(link, carries));
   }
 
+  static ringsOf(link: Link): Lane {
+    return laneOf(link, 'rings');
+  }
+
   /** The lanes in which something waits. */
   get busy(): Lane[] {
     return [...new Set(this.packets.map(({ lane }) => lane))];
@@ -110,6 +114,12 @@ export class Network {
   /** Delivers the oldest packet of a lane. */
   pass(lane: Lane): Promise<void> {
     return this.deliver(this.packets.filter((packet) => packet.lane === lane).slice(0, 1));
+  }
+
+  /** The reply to a subscription comes in the same lane, and is not lost. */
+  lose(lane: Lane): void {
+    const isRing = (packet: Packet): boolean => 'frame' in packet && isPublishedMessage(packet.frame);
+    this.packets = this.packets.filter((packet) => packet.lane !== lane || !isRing(packet));
   }
 
   cut({ app, master }: Link): void {

@@ -27,6 +27,7 @@ export const FAMILIES = [
   'waits',
   'cuts',
   'evictions',
+  'gaps',
   'kills',
 ] as const;
 
@@ -105,9 +106,13 @@ type Decision =
   | { move: 'call'; app: string; body: Action[] }
   | { move: 'resume'; gate: number }
   | { move: 'hold' | 'release' | 'pass'; lane: Lane }
+  /** What waits in a lane of rings never arrives. */
+  | { move: 'lose'; lane: Lane }
   | { move: 'wait'; milliseconds: number }
   | { move: 'cut'; link: Link }
   | { move: 'evict'; key: string }
+  | { move: 'trim'; stream: string; keeps: number }
+  | { move: 'flush' }
   /** Nothing is held or paused any more, all calls end, and each app reads every key of its caches. */
   | { move: 'rest' }
   /** Another app starts in its place. */

@@ -141,6 +141,48 @@ export class Programs {
     };
   }
 
+  /** Loads of the last keys inside each other, with pauses before and after their reads. */
+  chain(depth: number = this.chance.pick([1, 2, 2, 3]), place: number = this.keys.length - 1): Action {
+    const { chance } = this;
+    const key = this.keys[place]!;
+    if (depth === 0 || this.kindOf(key) === 'set') return this.get(key);
+    const pause = (): Action => ({ do: 'pause', gate: ++this.gates });
+    const body = place > 0 && this.families.has('derived') ? [this.chain(depth - 1, place - 1)] : [];
+    if (chance.happens(0.1)) body.unshift(pause());
+    if (depth === 1 || chance.happens(0.3)) body.push(pause());
+    if (chance.happens(this.if('loaderWrites', 0.4))) body.push(this.idleChange(key));
+    const outcome = chance.weigh<Outcome>([
+      [5, () => 'value'],
+      [this.if('failures', 0.5), () => 'failure'],
+      [this.if('uncached', this.families.has('batches') ? 4 : 0.5), () => 'nothing'],
+    ]);
+    return { do: 'getOrAdd', keys: [key], body, outcome };
+  }
+
+  /** A call that may join a `chain`, or wait for its lock. */
+  latecomer(): Action {
+    const { chance, keys } = this;
+    const key = chance.happens(0.8) ? keys.at(-1)! : chance.pick(keys);
+    if (this.kindOf(key) === 'set' || chance.happens(0.15)) return this.get(key);
+    if (this.kindOf(key) === 'hash' || !chance.happens(this.if('batches', 0.7))) return this.load(key, 0, false);
+    const batch = this.setting.keys.filter(({ cache }) => cache === key.cache);
+    return { do: 'getOrAddMany', keys: batch, body: [], outcome: 'value' };
+  }
+
+  /** Of any link of a `chain`, and often by a tag, which may not be known until its load has ended. */
+  changeOfLink(): Change {
+    const { chance, keys } = this;
+    const key = chance.pick([...keys, ...keys.slice(-2, -1)]);
+    if (key.tags.length === 0 || chance.happens(key.hasResultTags ? 0.2 : 0.7)) return this.changeOf(key);
+    const tag = chance.pick(key.tags);
+    return { do: 'invalidateTag', tag, ...(!chance.happens(this.if('appTags', 0.3)) && { cache: key.cache }) };
+  }
+
+  /** It moves the log and the streams on, and invalidates nothing. */
+  idleChange(key: Key = this.keys.at(-1)!): Change {
+    return { do: 'invalidateTag', tag: 'unused', ...(this.kindOf(key) !== 'set' && { cache: key.cache }) };
+  }
+
   private get hotKey(): Key {
     return this.keys[Math.max(1, this.keys.length - 2)] ?? this.keys[0]!;
   }

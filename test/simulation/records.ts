@@ -3,6 +3,7 @@ import type { CachePlan, Change, Key, Outcome } from './plan.js';
 
 export interface Transaction {
   readonly app: string;
+  readonly began: number;
   committed: number;
   /** Its changes to values and hashes, which take effect again when it ends. */
   readonly writes: Write[];

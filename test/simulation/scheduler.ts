@@ -36,6 +36,7 @@ const SHARES: Partial<Record<Family, number>> = {
   waits: 0.1,
   cuts: 0.08,
   evictions: 0.08,
+  gaps: 0.12,
   kills: 0.06,
 };
 const LIFETIMES = [{}, { ttl: 2000 }, { ttl: 1500, rehydrate: true }, { ttl: 1000, staleIfError: 60_000 }];
@@ -62,7 +63,7 @@ export class Scheduler {
   async *moves(history: History): AsyncGenerator<Move> {
     const { chance, programs } = this;
     // A cache is defined only once, and trouble never ends for the checker.
-    const isShort = (['lateCaches', 'waits', 'cuts', 'evictions', 'kills'] as const).some((it) =>
+    const isShort = (['lateCaches', 'waits', 'cuts', 'evictions', 'gaps', 'kills'] as const).some((it) =>
       this.families.has(it),
     );
     for (let rounds = isShort ? chance.pick([1, 1, 2, 4]) : 16; rounds > 0; rounds--) {
@@ -73,6 +74,8 @@ export class Scheduler {
         [2, () => this.brawl(history)],
         [this.setting.apps > 1 ? 7 : 2, () => this.stampede(history)],
         [4, () => this.duel(history)],
+        [4, () => this.straggle(history)],
+        [this.setting.apps === 1 ? 0 : this.families.has('gaps') ? 40 : 2, () => this.blackout(history)],
         [this.setting.masters > 1 ? 8 : 0.5, () => this.jam(history)],
       ]);
       yield { move: 'rest' };
@@ -102,6 +105,46 @@ export class Scheduler {
     const { chance, programs } = this;
     yield callOn(history.apps.at(-1)!, programs.prepare(1));
     yield* this.interleave(history, programs.rivals(), chance.pick([0.6, 1, 1]), 10);
+  }
+
+  /** Callers come after a change, while the call that they could join has yet to learn all that it rests on. */
+  private async *straggle(history: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    yield callOn(history.apps.at(-1)!, programs.prepare(chance.pick([0, 1, 2, 2])));
+    const changeAndCall = () => [[programs.changeOfLink()], [programs.latecomer()]];
+    const bodies = [[programs.chain()], ...changeAndCall(), ...(chance.happens(0.3) ? changeAndCall() : [])];
+    yield* this.interleave(history, bodies, chance.pick([0.5, 1, 1]), chance.pick([0, 0, 2]));
+  }
+
+  /** An app does not hear of a change to what it is loading: for a while, or because its stream has a gap. */
+  private async *blackout(history: History): AsyncGenerator<Move> {
+    const { chance, programs, setting } = this;
+    const [deaf, other] = [history.apps[0]!, history.apps.at(-1)!];
+    const lanes = Array.from({ length: setting.masters }, (_, master) => Network.ringsOf({ app: deaf.name, master }));
+    yield callOn(other, programs.prepare(chance.pick([1, 1, 2])));
+    yield callOn(deaf, [programs.chain()]);
+    for (const lane of lanes) yield { move: 'hold', lane };
+    yield callOn(other, [programs.changeOfLink()]);
+    if (this.families.has('gaps')) {
+      for (const lane of lanes) yield { move: 'lose', lane };
+      for (let count = chance.pick([0, 1, 1, 1, 2]); count > 0; count--) yield await this.gap(history);
+      if (chance.happens(0.5)) for (const lane of lanes) yield { move: 'release', lane };
+      if (chance.happens(0.5)) yield callOn(other, [programs.idleChange()]);
+      if (chance.happens(0.2)) yield { move: 'wait', milliseconds: chance.pick([1200, 6500]) };
+    }
+    for (let count = chance.below(3); count > 0; count--)
+      yield callOn(chance.pick(history.apps), [programs.latecomer()]);
+  }
+
+  private async gap({ rig }: History): Promise<Move> {
+    const { chance } = this;
+    const streams = await rig.redis.streams();
+    const stream = chance.pick(streams);
+    return chance.weigh<Move>([
+      [streams.length && 4, () => ({ move: 'trim', stream, keeps: chance.below(2) })],
+      [streams.length && 2, () => ({ move: 'evict', key: stream })],
+      [1, () => ({ move: 'flush' })],
+    ]);
   }
 
   /** Changes queue up behind a master that is slow to answer, while a load goes on with the others. */
@@ -157,6 +200,8 @@ export class Scheduler {
         [trouble('waits'), () => ({ move: 'wait', milliseconds: chance.pick([100, 1200, 1200, 3000, 6500]) })],
         [trouble('cuts'), () => ({ move: 'cut', link: link(), hops })],
         [trouble('evictions') * 2, evict],
+        [trouble('gaps'), () => ({ move: 'lose', lane: Network.ringsOf(link()) })],
+        [trouble('gaps'), () => this.gap(history)],
         [trouble('kills') / 2, () => ({ move: 'kill', app: app() })],
       ]);
       if (bodies.length === 0 && (history.paused.length === 0 || resuming === 0) && chance.happens(0.6)) return;

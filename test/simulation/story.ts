@@ -54,6 +54,12 @@ function describeDecision(move: Move): string {
       return 'Everything goes on, and then each app reads every key';
     case 'evict':
       return `Redis evicts ${move.key}`;
+    case 'lose':
+      return `The waiting ${move.lane} are lost`;
+    case 'trim':
+      return `${move.stream} is trimmed to a length of ${move.keeps}`;
+    case 'flush':
+      return 'Redis is flushed';
     case 'kill':
       return `${move.app} dies, and a new app starts`;
   }

@@ -19,7 +19,7 @@ export class Transactions {
 
   async run(style: 'transaction' | 'runner', body: readonly Action[], commits: boolean): Promise<void> {
     const { app, checker } = this;
-    const transaction: Transaction = { app: app.name, committed: Infinity, writes: [] };
+    const transaction: Transaction = { app: app.name, began: checker.tick(), committed: Infinity, writes: [] };
     let repeated: Write[] = [];
     const work = async (runner?: QueryRunner): Promise<void> => {
       await app.run(body, { loads: [], transaction, runner });

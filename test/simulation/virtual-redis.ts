@@ -42,6 +42,13 @@ for _, key in ipairs(real.call('KEYS', '*')) do
 end`;
 const EXPIRY_INTERVAL = 250;
 
+const STREAMS = `
+local streams = {}
+for _, key in ipairs(redis.call('KEYS', '*')) do
+  if real.call('TYPE', key).ok == 'stream' and not key:find(':absent$') then streams[#streams + 1] = key end
+end
+return streams`;
+
 export interface Ring {
   readonly channel: string;
   readonly frame: Buffer;
@@ -89,6 +96,11 @@ export class VirtualRedis {
 
   async keys(pattern = '*'): Promise<string[]> {
     return decodeRequest(await this.evaluate(ANY_COMMAND, ['0', 'KEYS', pattern]));
+  }
+
+  /** Those that carry changes. */
+  async streams(): Promise<string[]> {
+    return decodeRequest(await this.evaluate(STREAMS, ['0']));
   }
 
   run(words: readonly string[]): Promise<Buffer> {
