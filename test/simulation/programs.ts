@@ -104,8 +104,12 @@ export class Programs {
     if (this.leaving === 1) return [load];
     const changes: Action[] = Array.from({ length: chance.pick([1, 1, 2, 2, 3]) }, () => this.change());
     if (chance.happens(0.4)) changes.push(this.get(this.keys[0]!));
-    if (chance.happens(this.if('sameTick', 0.2)))
-      return [[{ do: 'together', body: [...load, this.changeOf(this.keys.at(-1)!)] }]];
+    if (chance.happens(this.if('sameTick', 0.25))) {
+      // A lease vouches only for a value without sources.
+      const first = chance.happens(0.6) ? [this.chain(1, 0)] : load;
+      const key = first === load ? this.keys.at(-1)! : this.keys[0]!;
+      return [[{ do: 'remove', key }, { do: 'together', body: [...first, this.changeOf(key)] }]];
+    }
     const others: Action[][] = chance.weigh<Action[][]>([
       [2, () => changes.map((change) => [change])],
       [this.if('sameTick', 2), () => [[{ do: 'together', body: changes }]]],
@@ -119,6 +123,21 @@ export class Programs {
       ],
     ]);
     return chance.happens(0.6) ? [...others, load] : [load, ...others];
+  }
+
+  /** A transaction writes a key, and somebody else changes it before the commit. */
+  contest(): Action[][] {
+    const { chance } = this;
+    const key = chance.pick(this.keys);
+    const isWhole = this.kindOf(key) === 'value' || (this.kindOf(key) === 'hash' && chance.happens(0.5));
+    const write: Action = isWhole ? { do: 'set', key } : this.changeOf(key);
+    const body: Action[] = [...(chance.happens(0.3) ? [this.changeOf(key)] : []), write];
+    body.splice(chance.below(body.length + 1), 0, { do: 'pause', gate: ++this.gates });
+    const style = chance.weigh<'transaction' | 'runner'>([
+      [this.if('transactions', 1), () => 'transaction'],
+      [this.if('runners', 1), () => 'runner'],
+    ]);
+    return [[{ do: style, body, commits: true }], [this.changeOf(key)]];
   }
 
   /** A call that takes several round trips, on any key of the first cache. Later changes to that cache may wait for it. */
@@ -142,7 +161,7 @@ export class Programs {
   }
 
   /** Loads of the last keys inside each other, with pauses before and after their reads. */
-  chain(depth: number = this.chance.pick([1, 2, 2, 3]), place: number = this.keys.length - 1): Action {
+  chain(depth: number, place: number = this.keys.length - 1): Action {
     const { chance } = this;
     const key = this.keys[place]!;
     if (depth === 0 || this.kindOf(key) === 'set') return this.get(key);
@@ -150,7 +169,7 @@ export class Programs {
     const body = place > 0 && this.families.has('derived') ? [this.chain(depth - 1, place - 1)] : [];
     if (chance.happens(0.1)) body.unshift(pause());
     if (depth === 1 || chance.happens(0.3)) body.push(pause());
-    if (chance.happens(this.if('loaderWrites', 0.4))) body.push(this.idleChange(key));
+    if (chance.happens(this.if('loaderWrites', 0.6))) body.push(this.idleChange(key));
     const outcome = chance.weigh<Outcome>([
       [5, () => 'value'],
       [this.if('failures', 0.5), () => 'failure'],
@@ -170,9 +189,11 @@ export class Programs {
   }
 
   /** Of any link of a `chain`, and often by a tag, which may not be known until its load has ended. */
-  changeOfLink(): Change {
+  changeOfLink(depth: number): Change {
     const { chance, keys } = this;
-    const key = chance.pick([...keys, ...keys.slice(-2, -1)]);
+    const innermost = keys.slice(-depth)[0]!;
+    const source = keys.slice(-depth - 1)[0]!;
+    const key = chance.happens(innermost.hasResultTags ? 0.7 : 0.15) ? innermost : chance.pick([source, source, ...keys]);
     if (key.tags.length === 0 || chance.happens(key.hasResultTags ? 0.2 : 0.7)) return this.changeOf(key);
     const tag = chance.pick(key.tags);
     return { do: 'invalidateTag', tag, ...(!chance.happens(this.if('appTags', 0.3)) && { cache: key.cache }) };
@@ -260,7 +281,7 @@ export class Programs {
       body.push(...(reads.length > 1 && chance.happens(0.5) ? [{ do: 'together' as const, body: reads }] : reads));
     }
     if (!inTransaction) {
-      if (chance.happens(this.if('loaderWrites', 0.2))) body.push(this.change());
+      if (chance.happens(this.if('loaderWrites', 0.2))) body.push(...this.pause(), this.change());
       if (chance.happens(this.leaving)) body.push({ do: 'leaveBehind', gate: ++this.gates, body: [this.change()] });
     }
     body.push(...this.pause());

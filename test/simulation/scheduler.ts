@@ -26,10 +26,10 @@ const SHARES: Partial<Record<Family, number>> = {
   sets: 0.25,
   failures: 0.9,
   uncached: 0.9,
-  resultTags: 0.4,
+  resultTags: 0.6,
   batches: 0.3,
   lateCaches: 0.35,
-  loaderWrites: 0.2,
+  loaderWrites: 0.3,
   leftBehind: 0.3,
   transactions: 0.2,
   runners: 0.15,
@@ -66,6 +66,7 @@ export class Scheduler {
     const isShort = (['lateCaches', 'waits', 'cuts', 'evictions', 'gaps', 'kills'] as const).some((it) =>
       this.families.has(it),
     );
+    const hasTransactions = this.families.has('transactions') || this.families.has('runners');
     for (let rounds = isShort ? chance.pick([1, 1, 2, 4]) : 16; rounds > 0; rounds--) {
       programs.remix();
       if (this.families.has('runners') && this.families.has('borrowing') && chance.happens(0.5))
@@ -74,7 +75,8 @@ export class Scheduler {
         [2, () => this.brawl(history)],
         [this.setting.apps > 1 ? 7 : 2, () => this.stampede(history)],
         [4, () => this.duel(history)],
-        [4, () => this.straggle(history)],
+        [6, () => this.straggle(history)],
+        [hasTransactions ? 2 : 0, () => this.interleave(history, programs.contest(), chance.pick([0.5, 1]), 1)],
         [this.setting.apps === 1 ? 0 : this.families.has('gaps') ? 40 : 2, () => this.blackout(history)],
         [this.setting.masters > 1 ? 8 : 0.5, () => this.jam(history)],
       ]);
@@ -110,9 +112,11 @@ export class Scheduler {
   /** Callers come after a change, while the call that they could join has yet to learn all that it rests on. */
   private async *straggle(history: History): AsyncGenerator<Move> {
     const { chance, programs } = this;
-    yield callOn(history.apps.at(-1)!, programs.prepare(chance.pick([0, 1, 2, 2])));
-    const changeAndCall = () => [[programs.changeOfLink()], [programs.latecomer()]];
-    const bodies = [[programs.chain()], ...changeAndCall(), ...(chance.happens(0.3) ? changeAndCall() : [])];
+    const depth = chance.pick([1, 1, 2, 2, 2, 3]);
+    yield callOn(history.apps.at(-1)!, programs.prepare(chance.happens(0.8) ? depth : depth - 1));
+    const bodies = [[programs.chain(depth)]];
+    for (let count = chance.pick([1, 1, 1, 2]); count > 0; count--)
+      bodies.push([programs.changeOfLink(depth)], ...(chance.happens(0.8) ? [[programs.latecomer()]] : []));
     yield* this.interleave(history, bodies, chance.pick([0.5, 1, 1]), chance.pick([0, 0, 2]));
   }
 
@@ -121,10 +125,11 @@ export class Scheduler {
     const { chance, programs, setting } = this;
     const [deaf, other] = [history.apps[0]!, history.apps.at(-1)!];
     const lanes = Array.from({ length: setting.masters }, (_, master) => Network.ringsOf({ app: deaf.name, master }));
-    yield callOn(other, programs.prepare(chance.pick([1, 1, 2])));
-    yield callOn(deaf, [programs.chain()]);
+    const depth = chance.pick([1, 1, 1, 2]);
+    yield callOn(other, programs.prepare(depth));
+    yield callOn(deaf, [programs.chain(depth)]);
     for (const lane of lanes) yield { move: 'hold', lane };
-    yield callOn(other, [programs.changeOfLink()]);
+    yield callOn(other, [programs.changeOfLink(depth)]);
     if (this.families.has('gaps')) {
       for (const lane of lanes) yield { move: 'lose', lane };
       for (let count = chance.pick([0, 1, 1, 1, 2]); count > 0; count--) yield await this.gap(history);
