@@ -179,13 +179,15 @@ export class Programs {
   }
 
   /** A call that may join a `chain`, or wait for its lock. */
-  latecomer(): Action {
+  latecomer(): Action[] {
     const { chance, keys } = this;
     const key = chance.happens(0.8) ? keys.at(-1)! : chance.pick(keys);
-    if (this.kindOf(key) === 'set' || chance.happens(0.15)) return this.get(key);
-    if (this.kindOf(key) === 'hash' || !chance.happens(this.if('batches', 0.7))) return this.load(key, 0, false);
+    if (this.kindOf(key) === 'set' || chance.happens(0.15)) return [this.get(key)];
+    if (this.kindOf(key) === 'hash' || !chance.happens(this.if('batches', 0.7))) return [this.load(key, 0, false)];
     const batch = this.setting.keys.filter(({ cache }) => cache === key.cache);
-    return { do: 'getOrAddMany', keys: batch, body: [], outcome: 'value' };
+    // A batch whose loader has run for other keys may take another process's word that there is nothing.
+    const removals = batch.filter((other) => !keys.includes(other)).map((key): Action => ({ do: 'remove', key }));
+    return [...removals, { do: 'getOrAddMany', keys: batch, body: [], outcome: 'value' }];
   }
 
   /** Of any link of a `chain`, and often by a tag, which may not be known until its load has ended. */

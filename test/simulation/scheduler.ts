@@ -27,7 +27,7 @@ const SHARES: Partial<Record<Family, number>> = {
   failures: 0.9,
   uncached: 0.9,
   resultTags: 0.6,
-  batches: 0.3,
+  batches: 0.4,
   lateCaches: 0.35,
   loaderWrites: 0.3,
   leftBehind: 0.3,
@@ -36,7 +36,7 @@ const SHARES: Partial<Record<Family, number>> = {
   waits: 0.1,
   cuts: 0.08,
   evictions: 0.08,
-  gaps: 0.12,
+  gaps: 0.25,
   kills: 0.06,
 };
 const LIFETIMES = [{}, { ttl: 2000 }, { ttl: 1500, rehydrate: true }, { ttl: 1000, staleIfError: 60_000 }];
@@ -77,7 +77,7 @@ export class Scheduler {
         [4, () => this.duel(history)],
         [6, () => this.straggle(history)],
         [hasTransactions ? 2 : 0, () => this.interleave(history, programs.contest(), chance.pick([0.5, 1]), 1)],
-        [this.setting.apps === 1 ? 0 : this.families.has('gaps') ? 40 : 2, () => this.blackout(history)],
+        [this.setting.apps === 1 ? 0 : this.families.has('gaps') ? 60 : 3, () => this.blackout(history)],
         [this.setting.masters > 1 ? 8 : 0.5, () => this.jam(history)],
       ]);
       yield { move: 'rest' };
@@ -116,7 +116,7 @@ export class Scheduler {
     yield callOn(history.apps.at(-1)!, programs.prepare(chance.happens(0.8) ? depth : depth - 1));
     const bodies = [[programs.chain(depth)]];
     for (let count = chance.pick([1, 1, 1, 2]); count > 0; count--)
-      bodies.push([programs.changeOfLink(depth)], ...(chance.happens(0.8) ? [[programs.latecomer()]] : []));
+      bodies.push([programs.changeOfLink(depth)], ...(chance.happens(0.8) ? [programs.latecomer()] : []));
     yield* this.interleave(history, bodies, chance.pick([0.5, 1, 1]), chance.pick([0, 0, 2]));
   }
 
@@ -137,14 +137,14 @@ export class Scheduler {
       if (chance.happens(0.5)) yield callOn(other, [programs.idleChange()]);
       if (chance.happens(0.2)) yield { move: 'wait', milliseconds: chance.pick([1200, 6500]) };
     }
-    for (let count = chance.below(3); count > 0; count--)
-      yield callOn(chance.pick(history.apps), [programs.latecomer()]);
+    for (let count = chance.pick([0, 1, 1, 2]); count > 0; count--)
+      yield callOn(chance.happens(0.6) ? other : deaf, programs.latecomer());
   }
 
   private async gap({ rig }: History): Promise<Move> {
     const { chance } = this;
     const streams = await rig.redis.streams();
-    const stream = chance.pick(streams);
+    const stream = chance.happens(0.8) ? streams[0]! : chance.pick(streams);
     return chance.weigh<Move>([
       [streams.length && 4, () => ({ move: 'trim', stream, keeps: chance.below(2) })],
       [streams.length && 2, () => ({ move: 'evict', key: stream })],
@@ -232,7 +232,8 @@ export class Scheduler {
       };
       return { name, kind, policy, isLate: families.has('lateCaches') && chance.happens(0.7) };
     });
-    const sharedId = chance.happens(0.7) ? chance.below(6) : undefined;
+    // A gap in one stream matters most to what is derived on another.
+    const sharedId = chance.happens(families.has('gaps') ? 0.1 : 0.7) ? chance.below(6) : undefined;
     const keys = caches.flatMap(({ name: cache, kind }, place): Key[] => {
       const tags = families.has('tags') && kind !== 'set' ? chance.pick([[], ['t'], ['t'], ['u'], ['t', 'u']]) : [];
       const hasResultTags = tags.length > 0 && families.has('resultTags') && chance.happens(0.5);

@@ -43,10 +43,12 @@ end`;
 const EXPIRY_INTERVAL = 250;
 
 const STREAMS = `
-local streams = {}
+local streams, times = {}, {}
 for _, key in ipairs(redis.call('KEYS', '*')) do
-  if real.call('TYPE', key).ok == 'stream' and not key:find(':absent$') then streams[#streams + 1] = key end
+  local newest = not key:find(':absent$') and real.pcall('XREVRANGE', key, '+', '-', 'COUNT', 1)[1]
+  if newest then streams[#streams + 1], times[key] = key, tonumber(newest[1]:match('%d+')) end
 end
+table.sort(streams, function(one, other) return times[one] > times[other] end)
 return streams`;
 
 export interface Ring {
@@ -98,7 +100,7 @@ export class VirtualRedis {
     return decodeRequest(await this.evaluate(ANY_COMMAND, ['0', 'KEYS', pattern]));
   }
 
-  /** Those that carry changes. */
+  /** Those that hold changes, the last one written first. */
   async streams(): Promise<string[]> {
     return decodeRequest(await this.evaluate(STREAMS, ['0']));
   }
