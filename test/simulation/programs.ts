@@ -173,20 +173,21 @@ export class Programs {
     const outcome = chance.weigh<Outcome>([
       [5, () => 'value'],
       [this.if('failures', 0.5), () => 'failure'],
-      [this.if('uncached', this.families.has('batches') ? 4 : 0.5), () => 'nothing'],
+      [this.if('uncached', this.families.has('batches') && key.tags.length === 0 ? 8 : 0.5), () => 'nothing'],
     ]);
     return { do: 'getOrAdd', keys: [key], body, outcome };
   }
 
-  /** A call that may join a `chain`, or wait for its lock. */
-  latecomer(): Action[] {
+  /** A call that may join this chain, or wait for its lock. */
+  latecomer(chain: Action): Action[] {
     const { chance, keys } = this;
-    const key = chance.happens(0.8) ? keys.at(-1)! : chance.pick(keys);
-    if (this.kindOf(key) === 'set' || chance.happens(0.15)) return [this.get(key)];
-    if (this.kindOf(key) === 'hash' || !chance.happens(this.if('batches', 0.7))) return [this.load(key, 0, false)];
-    const batch = this.setting.keys.filter(({ cache }) => cache === key.cache);
+    const findsNothing = 'outcome' in chain && chain.outcome === 'nothing';
+    const key = findsNothing || chance.happens(0.8) ? keys.at(-1)! : chance.pick(keys);
+    if (this.kindOf(key) !== 'value' || !chance.happens(this.if('batches', findsNothing ? 1 : 0.3)))
+      return [chance.happens(0.15) ? this.get(key) : this.load(key, 0, false)];
     // A batch whose loader has run for other keys may take another process's word that there is nothing.
-    const removals = batch.filter((other) => !keys.includes(other)).map((key): Action => ({ do: 'remove', key }));
+    const batch = this.setting.keys.filter(({ cache }) => cache === key.cache);
+    const removals = batch.filter((other) => other !== key).map((key): Action => ({ do: 'remove', key }));
     return [...removals, { do: 'getOrAddMany', keys: batch, body: [], outcome: 'value' }];
   }
 

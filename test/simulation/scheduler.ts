@@ -36,7 +36,7 @@ const SHARES: Partial<Record<Family, number>> = {
   waits: 0.1,
   cuts: 0.08,
   evictions: 0.08,
-  gaps: 0.25,
+  gaps: 0.15,
   kills: 0.06,
 };
 const LIFETIMES = [{}, { ttl: 2000 }, { ttl: 1500, rehydrate: true }, { ttl: 1000, staleIfError: 60_000 }];
@@ -63,10 +63,11 @@ export class Scheduler {
   async *moves(history: History): AsyncGenerator<Move> {
     const { chance, programs } = this;
     // A cache is defined only once, and trouble never ends for the checker.
-    const isShort = (['lateCaches', 'waits', 'cuts', 'evictions', 'gaps', 'kills'] as const).some((it) =>
+    const isShort = (['lateCaches', 'waits', 'cuts', 'evictions', 'kills'] as const).some((it) =>
       this.families.has(it),
     );
     const hasTransactions = this.families.has('transactions') || this.families.has('runners');
+    const blackouts = this.families.has('gaps') ? 40 : this.families.has('batches') ? 8 : 2;
     for (let rounds = isShort ? chance.pick([1, 1, 2, 4]) : 16; rounds > 0; rounds--) {
       programs.remix();
       if (this.families.has('runners') && this.families.has('borrowing') && chance.happens(0.5))
@@ -77,7 +78,7 @@ export class Scheduler {
         [4, () => this.duel(history)],
         [6, () => this.straggle(history)],
         [hasTransactions ? 2 : 0, () => this.interleave(history, programs.contest(), chance.pick([0.5, 1]), 1)],
-        [this.setting.apps === 1 ? 0 : this.families.has('gaps') ? 60 : 3, () => this.blackout(history)],
+        [this.setting.apps > 1 ? blackouts : 0, () => this.blackout(history)],
         [this.setting.masters > 1 ? 8 : 0.5, () => this.jam(history)],
       ]);
       yield { move: 'rest' };
@@ -114,9 +115,10 @@ export class Scheduler {
     const { chance, programs } = this;
     const depth = chance.pick([1, 1, 2, 2, 2, 3]);
     yield callOn(history.apps.at(-1)!, programs.prepare(chance.happens(0.8) ? depth : depth - 1));
-    const bodies = [[programs.chain(depth)]];
+    const chain = programs.chain(depth);
+    const bodies = [[chain]];
     for (let count = chance.pick([1, 1, 1, 2]); count > 0; count--)
-      bodies.push([programs.changeOfLink(depth)], ...(chance.happens(0.8) ? [programs.latecomer()] : []));
+      bodies.push([programs.changeOfLink(depth)], ...(chance.happens(0.8) ? [programs.latecomer(chain)] : []));
     yield* this.interleave(history, bodies, chance.pick([0.5, 1, 1]), chance.pick([0, 0, 2]));
   }
 
@@ -127,9 +129,10 @@ export class Scheduler {
     const lanes = Array.from({ length: setting.masters }, (_, master) => Network.ringsOf({ app: deaf.name, master }));
     const depth = chance.pick([1, 1, 1, 2]);
     yield callOn(other, programs.prepare(depth));
-    yield callOn(deaf, [programs.chain(depth)]);
+    const chain = programs.chain(depth);
+    yield callOn(deaf, [chain]);
     for (const lane of lanes) yield { move: 'hold', lane };
-    yield callOn(other, [programs.changeOfLink(depth)]);
+    yield callOn(chance.happens(0.7) ? other : deaf, [programs.changeOfLink(depth)]);
     if (this.families.has('gaps')) {
       for (const lane of lanes) yield { move: 'lose', lane };
       for (let count = chance.pick([0, 1, 1, 1, 2]); count > 0; count--) yield await this.gap(history);
@@ -138,7 +141,7 @@ export class Scheduler {
       if (chance.happens(0.2)) yield { move: 'wait', milliseconds: chance.pick([1200, 6500]) };
     }
     for (let count = chance.pick([0, 1, 1, 2]); count > 0; count--)
-      yield callOn(chance.happens(0.6) ? other : deaf, programs.latecomer());
+      yield callOn(chance.happens(0.7) ? other : deaf, programs.latecomer(chain));
   }
 
   private async gap({ rig }: History): Promise<Move> {
