@@ -69,7 +69,8 @@ export class Checker {
       for (const write of this.writes) {
         const rule = this.binding(write, read, origin, item);
         const place = write.app !== call.app && isAppWide(write.change) && this.isInMemory(key) ? ', in memory' : '';
-        if (rule) return report(rule + place, `after ${write.app}'s ${describeWrite(write)}`);
+        const what = 'load' in origin && origin.load.outcome === 'nothing' && call.keys.length > 1 ? ', of a miss' : '';
+        if (rule) return report(rule + place + what, `after ${write.app}'s ${describeWrite(write)}`);
       }
       for (const write of call.transaction?.writes ?? []) {
         const isOwn = 'write' in origin && origin.transaction === call.transaction;

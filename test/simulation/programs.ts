@@ -3,7 +3,7 @@ import { type Action, type Change, type Family, FIELDS, type Key, type Outcome, 
 
 /** Makes up the code that apps run. Loaders read the keys that come before their own, so the first keys are the sources. */
 export class Programs {
-  private gates = 0;
+  protected gates = 0;
   private members = 0;
   private weights!: Record<
     'get' | 'load' | 'change' | 'set' | 'remove' | 'item' | 'tag' | 'appTag' | 'clear' | 'odd',
@@ -13,12 +13,12 @@ export class Programs {
   private sourceBias!: number;
   private leaving!: number;
   /** Those that this round uses. */
-  private keys!: readonly Key[];
+  protected keys!: readonly Key[];
 
   constructor(
-    private readonly chance: Chance,
-    private readonly families: ReadonlySet<Family>,
-    private readonly setting: Setting,
+    protected readonly chance: Chance,
+    protected readonly families: ReadonlySet<Family>,
+    protected readonly setting: Setting,
   ) {}
 
   remix(): void {
@@ -108,7 +108,12 @@ export class Programs {
       // A lease vouches only for a value without sources.
       const first = chance.happens(0.6) ? [this.chain(1, 0)] : load;
       const key = first === load ? this.keys.at(-1)! : this.keys[0]!;
-      return [[{ do: 'remove', key }, { do: 'together', body: [...first, this.changeOf(key)] }]];
+      return [
+        [
+          { do: 'remove', key },
+          { do: 'together', body: [...first, this.changeOf(key)] },
+        ],
+      ];
     }
     const others: Action[][] = chance.weigh<Action[][]>([
       [2, () => changes.map((change) => [change])],
@@ -123,88 +128,6 @@ export class Programs {
       ],
     ]);
     return chance.happens(0.6) ? [...others, load] : [load, ...others];
-  }
-
-  /** A transaction writes a key, and somebody else changes it before the commit. */
-  contest(): Action[][] {
-    const { chance } = this;
-    const key = chance.pick(this.keys);
-    const isWhole = this.kindOf(key) === 'value' || (this.kindOf(key) === 'hash' && chance.happens(0.5));
-    const write: Action = isWhole ? { do: 'set', key } : this.changeOf(key);
-    const body: Action[] = [...(chance.happens(0.3) ? [this.changeOf(key)] : []), write];
-    body.splice(chance.below(body.length + 1), 0, { do: 'pause', gate: ++this.gates });
-    const style = chance.weigh<'transaction' | 'runner'>([
-      [this.if('transactions', 1), () => 'transaction'],
-      [this.if('runners', 1), () => 'runner'],
-    ]);
-    return [[{ do: style, body, commits: true }], [this.changeOf(key)]];
-  }
-
-  /** A call that takes several round trips, on any key of the first cache. Later changes to that cache may wait for it. */
-  slowChange(): Action {
-    const { chance } = this;
-    const key = chance.pick(this.setting.keys.filter(({ cache }) => cache === this.keys[0]!.cache));
-    if (this.kindOf(key) === 'hash' && chance.happens(0.7)) return { do: 'put', key, item: chance.pick(FIELDS) };
-    return { do: 'refresh', key };
-  }
-
-  /** A load of the last key, which reads the one before it and then takes its time. */
-  pausedLoad(): Action {
-    const [source, key] = [this.keys.at(-2)!, this.keys.at(-1)!];
-    if (this.kindOf(key) === 'set' || !this.families.has('derived')) return this.get(key);
-    return {
-      do: 'getOrAdd',
-      keys: [key],
-      body: [this.get(source), { do: 'pause', gate: ++this.gates }],
-      outcome: 'value',
-    };
-  }
-
-  /** Loads of the last keys inside each other, with pauses before and after their reads. */
-  chain(depth: number, place: number = this.keys.length - 1): Action {
-    const { chance } = this;
-    const key = this.keys[place]!;
-    if (depth === 0 || this.kindOf(key) === 'set') return this.get(key);
-    const pause = (): Action => ({ do: 'pause', gate: ++this.gates });
-    const body = place > 0 && this.families.has('derived') ? [this.chain(depth - 1, place - 1)] : [];
-    if (chance.happens(0.1)) body.unshift(pause());
-    if (depth === 1 || chance.happens(0.3)) body.push(pause());
-    if (chance.happens(this.if('loaderWrites', 0.6))) body.push(this.idleChange(key));
-    const outcome = chance.weigh<Outcome>([
-      [5, () => 'value'],
-      [this.if('failures', 0.5), () => 'failure'],
-      [this.if('uncached', this.families.has('batches') && key.tags.length === 0 ? 8 : 0.5), () => 'nothing'],
-    ]);
-    return { do: 'getOrAdd', keys: [key], body, outcome };
-  }
-
-  /** A call that may join this chain, or wait for its lock. */
-  latecomer(chain: Action): Action[] {
-    const { chance, keys } = this;
-    const findsNothing = 'outcome' in chain && chain.outcome === 'nothing';
-    const key = findsNothing || chance.happens(0.8) ? keys.at(-1)! : chance.pick(keys);
-    if (this.kindOf(key) !== 'value' || !chance.happens(this.if('batches', findsNothing ? 1 : 0.3)))
-      return [chance.happens(0.15) ? this.get(key) : this.load(key, 0, false)];
-    // A batch whose loader has run for other keys may take another process's word that there is nothing.
-    const batch = this.setting.keys.filter(({ cache }) => cache === key.cache);
-    const removals = batch.filter((other) => other !== key).map((key): Action => ({ do: 'remove', key }));
-    return [...removals, { do: 'getOrAddMany', keys: batch, body: [], outcome: 'value' }];
-  }
-
-  /** Of any link of a `chain`, and often by a tag, which may not be known until its load has ended. */
-  changeOfLink(depth: number): Change {
-    const { chance, keys } = this;
-    const innermost = keys.slice(-depth)[0]!;
-    const source = keys.slice(-depth - 1)[0]!;
-    const key = chance.happens(innermost.hasResultTags ? 0.7 : 0.15) ? innermost : chance.pick([source, source, ...keys]);
-    if (key.tags.length === 0 || chance.happens(key.hasResultTags ? 0.2 : 0.7)) return this.changeOf(key);
-    const tag = chance.pick(key.tags);
-    return { do: 'invalidateTag', tag, ...(!chance.happens(this.if('appTags', 0.3)) && { cache: key.cache }) };
-  }
-
-  /** It moves the log and the streams on, and invalidates nothing. */
-  idleChange(key: Key = this.keys.at(-1)!): Change {
-    return { do: 'invalidateTag', tag: 'unused', ...(this.kindOf(key) !== 'set' && { cache: key.cache }) };
   }
 
   private get hotKey(): Key {
@@ -223,7 +146,7 @@ export class Programs {
     ]);
   }
 
-  private if(family: Family, weight: number): number {
+  protected if(family: Family, weight: number): number {
     return this.families.has(family) ? weight : 0;
   }
 
@@ -235,7 +158,7 @@ export class Programs {
     return this.chance.happens(this.pausing) ? [{ do: 'pause', gate: ++this.gates }] : [];
   }
 
-  private kindOf(key: Key): string {
+  protected kindOf(key: Key): string {
     return this.setting.caches.find(({ name }) => name === key.cache)!.kind;
   }
 
@@ -258,13 +181,13 @@ export class Programs {
     ]);
   }
 
-  private get(key: Key): Action {
+  protected get(key: Key): Action {
     const kind = this.kindOf(key);
     if (kind === 'hash' && this.chance.happens(0.5)) return { do: 'get', key, item: this.chance.pick(FIELDS) };
     return { do: kind === 'value' && this.chance.happens(0.1) ? 'peek' : 'get', key };
   }
 
-  private load(key: Key, depth: number, inTransaction: boolean): Action {
+  protected load(key: Key, depth: number, inTransaction: boolean): Action {
     const { chance, weights, families } = this;
     const all = this.keys;
     const kind = this.kindOf(key);
@@ -309,7 +232,7 @@ export class Programs {
     );
   }
 
-  private changeOf(key: Key): Change {
+  protected changeOf(key: Key): Change {
     const { chance, weights } = this;
     const { cache } = key;
     const kind = this.kindOf(key);

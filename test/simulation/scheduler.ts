@@ -1,3 +1,4 @@
+import { AimedPrograms } from './aimed-programs.js';
 import type { App } from './app.js';
 import { Chance } from './chance.js';
 import type { History } from './history.js';
@@ -12,7 +13,6 @@ import {
   type Move,
   type Setting,
 } from './plan.js';
-import { Programs } from './programs.js';
 
 /** How many seeds use a family, where that is not most of them. Trouble hides races behind misses, so it is rare. */
 const SHARES: Partial<Record<Family, number>> = {
@@ -49,7 +49,7 @@ export class Scheduler {
   readonly setting: Setting;
   private readonly chance: Chance;
   private readonly families: ReadonlySet<Family>;
-  private readonly programs: Programs;
+  private readonly programs: AimedPrograms;
 
   constructor(seed: number, choice: Record<'with' | 'without', readonly Family[]>) {
     const chance = (this.chance = new Chance(Math.imul(seed, 0x9e3779b1)));
@@ -57,7 +57,7 @@ export class Scheduler {
       (chance.happens(SHARES[family] ?? 0.8) || choice.with.includes(family)) && !choice.without.includes(family);
     this.families = new Set(FAMILIES.filter(isUsed));
     this.setting = this.makeSetting(seed);
-    this.programs = new Programs(chance, this.families, this.setting);
+    this.programs = new AimedPrograms(chance, this.families, this.setting);
   }
 
   async *moves(history: History): AsyncGenerator<Move> {
