@@ -3,7 +3,7 @@ import { type Action, type Change, type Family, FIELDS, type Key, type Outcome, 
 
 /** Makes up the code that apps run. Loaders read the keys that come before their own, so the first keys are the sources. */
 export class Programs {
-  private gates = 0;
+  protected gates = 0;
   private members = 0;
   private weights!: Record<
     'get' | 'load' | 'change' | 'set' | 'remove' | 'item' | 'tag' | 'appTag' | 'clear' | 'odd',
@@ -13,12 +13,12 @@ export class Programs {
   private sourceBias!: number;
   private leaving!: number;
   /** Those that this round uses. */
-  private keys!: readonly Key[];
+  protected keys!: readonly Key[];
 
   constructor(
-    private readonly chance: Chance,
-    private readonly families: ReadonlySet<Family>,
-    private readonly setting: Setting,
+    protected readonly chance: Chance,
+    protected readonly families: ReadonlySet<Family>,
+    protected readonly setting: Setting,
   ) {}
 
   remix(): void {
@@ -104,8 +104,17 @@ export class Programs {
     if (this.leaving === 1) return [load];
     const changes: Action[] = Array.from({ length: chance.pick([1, 1, 2, 2, 3]) }, () => this.change());
     if (chance.happens(0.4)) changes.push(this.get(this.keys[0]!));
-    if (chance.happens(this.if('sameTick', 0.2)))
-      return [[{ do: 'together', body: [...load, this.changeOf(this.keys.at(-1)!)] }]];
+    if (chance.happens(this.if('sameTick', 0.25))) {
+      // A lease vouches only for a value without sources.
+      const first = chance.happens(0.6) ? [this.chain(1, 0)] : load;
+      const key = first === load ? this.keys.at(-1)! : this.keys[0]!;
+      return [
+        [
+          { do: 'remove', key },
+          { do: 'together', body: [...first, this.changeOf(key)] },
+        ],
+      ];
+    }
     const others: Action[][] = chance.weigh<Action[][]>([
       [2, () => changes.map((change) => [change])],
       [this.if('sameTick', 2), () => [[{ do: 'together', body: changes }]]],
@@ -119,26 +128,6 @@ export class Programs {
       ],
     ]);
     return chance.happens(0.6) ? [...others, load] : [load, ...others];
-  }
-
-  /** A call that takes several round trips, on any key of the first cache. Later changes to that cache may wait for it. */
-  slowChange(): Action {
-    const { chance } = this;
-    const key = chance.pick(this.setting.keys.filter(({ cache }) => cache === this.keys[0]!.cache));
-    if (this.kindOf(key) === 'hash' && chance.happens(0.7)) return { do: 'put', key, item: chance.pick(FIELDS) };
-    return { do: 'refresh', key };
-  }
-
-  /** A load of the last key, which reads the one before it and then takes its time. */
-  pausedLoad(): Action {
-    const [source, key] = [this.keys.at(-2)!, this.keys.at(-1)!];
-    if (this.kindOf(key) === 'set' || !this.families.has('derived')) return this.get(key);
-    return {
-      do: 'getOrAdd',
-      keys: [key],
-      body: [this.get(source), { do: 'pause', gate: ++this.gates }],
-      outcome: 'value',
-    };
   }
 
   private get hotKey(): Key {
@@ -157,7 +146,7 @@ export class Programs {
     ]);
   }
 
-  private if(family: Family, weight: number): number {
+  protected if(family: Family, weight: number): number {
     return this.families.has(family) ? weight : 0;
   }
 
@@ -169,7 +158,7 @@ export class Programs {
     return this.chance.happens(this.pausing) ? [{ do: 'pause', gate: ++this.gates }] : [];
   }
 
-  private kindOf(key: Key): string {
+  protected kindOf(key: Key): string {
     return this.setting.caches.find(({ name }) => name === key.cache)!.kind;
   }
 
@@ -192,13 +181,13 @@ export class Programs {
     ]);
   }
 
-  private get(key: Key): Action {
+  protected get(key: Key): Action {
     const kind = this.kindOf(key);
     if (kind === 'hash' && this.chance.happens(0.5)) return { do: 'get', key, item: this.chance.pick(FIELDS) };
     return { do: kind === 'value' && this.chance.happens(0.1) ? 'peek' : 'get', key };
   }
 
-  private load(key: Key, depth: number, inTransaction: boolean): Action {
+  protected load(key: Key, depth: number, inTransaction: boolean): Action {
     const { chance, weights, families } = this;
     const all = this.keys;
     const kind = this.kindOf(key);
@@ -218,7 +207,7 @@ export class Programs {
       body.push(...(reads.length > 1 && chance.happens(0.5) ? [{ do: 'together' as const, body: reads }] : reads));
     }
     if (!inTransaction) {
-      if (chance.happens(this.if('loaderWrites', 0.2))) body.push(this.change());
+      if (chance.happens(this.if('loaderWrites', 0.2))) body.push(...this.pause(), this.change());
       if (chance.happens(this.leaving)) body.push({ do: 'leaveBehind', gate: ++this.gates, body: [this.change()] });
     }
     body.push(...this.pause());
@@ -243,7 +232,7 @@ export class Programs {
     );
   }
 
-  private changeOf(key: Key): Change {
+  protected changeOf(key: Key): Change {
     const { chance, weights } = this;
     const { cache } = key;
     const kind = this.kindOf(key);

@@ -1,3 +1,4 @@
+import { AimedPrograms } from './aimed-programs.js';
 import type { App } from './app.js';
 import { Chance } from './chance.js';
 import type { History } from './history.js';
@@ -12,7 +13,6 @@ import {
   type Move,
   type Setting,
 } from './plan.js';
-import { Programs } from './programs.js';
 
 /** How many seeds use a family, where that is not most of them. Trouble hides races behind misses, so it is rare. */
 const SHARES: Partial<Record<Family, number>> = {
@@ -26,16 +26,17 @@ const SHARES: Partial<Record<Family, number>> = {
   sets: 0.25,
   failures: 0.9,
   uncached: 0.9,
-  resultTags: 0.4,
-  batches: 0.3,
+  resultTags: 0.6,
+  batches: 0.4,
   lateCaches: 0.35,
-  loaderWrites: 0.2,
+  loaderWrites: 0.3,
   leftBehind: 0.3,
   transactions: 0.2,
   runners: 0.15,
   waits: 0.1,
   cuts: 0.08,
   evictions: 0.08,
+  gaps: 0.15,
   kills: 0.06,
 };
 const LIFETIMES = [{}, { ttl: 2000 }, { ttl: 1500, rehydrate: true }, { ttl: 1000, staleIfError: 60_000 }];
@@ -48,7 +49,7 @@ export class Scheduler {
   readonly setting: Setting;
   private readonly chance: Chance;
   private readonly families: ReadonlySet<Family>;
-  private readonly programs: Programs;
+  private readonly programs: AimedPrograms;
 
   constructor(seed: number, choice: Record<'with' | 'without', readonly Family[]>) {
     const chance = (this.chance = new Chance(Math.imul(seed, 0x9e3779b1)));
@@ -56,7 +57,7 @@ export class Scheduler {
       (chance.happens(SHARES[family] ?? 0.8) || choice.with.includes(family)) && !choice.without.includes(family);
     this.families = new Set(FAMILIES.filter(isUsed));
     this.setting = this.makeSetting(seed);
-    this.programs = new Programs(chance, this.families, this.setting);
+    this.programs = new AimedPrograms(chance, this.families, this.setting);
   }
 
   async *moves(history: History): AsyncGenerator<Move> {
@@ -65,6 +66,8 @@ export class Scheduler {
     const isShort = (['lateCaches', 'waits', 'cuts', 'evictions', 'kills'] as const).some((it) =>
       this.families.has(it),
     );
+    const hasTransactions = this.families.has('transactions') || this.families.has('runners');
+    const blackouts = this.families.has('gaps') ? 40 : this.families.has('batches') ? 8 : 2;
     for (let rounds = isShort ? chance.pick([1, 1, 2, 4]) : 16; rounds > 0; rounds--) {
       programs.remix();
       if (this.families.has('runners') && this.families.has('borrowing') && chance.happens(0.5))
@@ -73,6 +76,9 @@ export class Scheduler {
         [2, () => this.brawl(history)],
         [this.setting.apps > 1 ? 7 : 2, () => this.stampede(history)],
         [4, () => this.duel(history)],
+        [6, () => this.straggle(history)],
+        [hasTransactions ? 2 : 0, () => this.interleave(history, programs.contest(), chance.pick([0.5, 1]), 1)],
+        [this.setting.apps > 1 ? blackouts : 0, () => this.blackout(history)],
         [this.setting.masters > 1 ? 8 : 0.5, () => this.jam(history)],
       ]);
       yield { move: 'rest' };
@@ -102,6 +108,51 @@ export class Scheduler {
     const { chance, programs } = this;
     yield callOn(history.apps.at(-1)!, programs.prepare(1));
     yield* this.interleave(history, programs.rivals(), chance.pick([0.6, 1, 1]), 10);
+  }
+
+  /** Callers come after a change, while the call that they could join has yet to learn all that it rests on. */
+  private async *straggle(history: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    const depth = chance.pick([1, 1, 2, 2, 2, 3]);
+    yield callOn(history.apps.at(-1)!, programs.prepare(chance.happens(0.8) ? depth : depth - 1));
+    const chain = programs.chain(depth);
+    const bodies = [[chain]];
+    for (let count = chance.pick([1, 1, 1, 2]); count > 0; count--)
+      bodies.push([programs.changeOfLink(depth)], ...(chance.happens(0.8) ? [programs.latecomer(chain)] : []));
+    yield* this.interleave(history, bodies, chance.pick([0.5, 1, 1]), chance.pick([0, 0, 2]));
+  }
+
+  /** An app does not hear of a change to what it is loading: for a while, or because its stream has a gap. */
+  private async *blackout(history: History): AsyncGenerator<Move> {
+    const { chance, programs, setting } = this;
+    const [deaf, other] = [history.apps[0]!, history.apps.at(-1)!];
+    const lanes = Array.from({ length: setting.masters }, (_, master) => Network.ringsOf({ app: deaf.name, master }));
+    const depth = chance.pick([1, 1, 1, 2]);
+    yield callOn(other, programs.prepare(depth));
+    const chain = programs.chain(depth);
+    yield callOn(deaf, [chain]);
+    for (const lane of lanes) yield { move: 'hold', lane };
+    yield callOn(chance.happens(0.7) ? other : deaf, [programs.changeOfLink(depth)]);
+    if (this.families.has('gaps')) {
+      for (const lane of lanes) yield { move: 'lose', lane };
+      for (let count = chance.pick([0, 1, 1, 1, 2]); count > 0; count--) yield await this.gap(history);
+      if (chance.happens(0.5)) for (const lane of lanes) yield { move: 'release', lane };
+      if (chance.happens(0.5)) yield callOn(other, [programs.idleChange()]);
+      if (chance.happens(0.2)) yield { move: 'wait', milliseconds: chance.pick([1200, 6500]) };
+    }
+    for (let count = chance.pick([0, 1, 1, 2]); count > 0; count--)
+      yield callOn(chance.happens(0.7) ? other : deaf, programs.latecomer(chain));
+  }
+
+  private async gap({ rig }: History): Promise<Move> {
+    const { chance } = this;
+    const streams = await rig.redis.streams();
+    const stream = chance.happens(0.8) ? streams[0]! : chance.pick(streams);
+    return chance.weigh<Move>([
+      [streams.length && 4, () => ({ move: 'trim', stream, keeps: chance.below(2) })],
+      [streams.length && 2, () => ({ move: 'evict', key: stream })],
+      [1, () => ({ move: 'flush' })],
+    ]);
   }
 
   /** Changes queue up behind a master that is slow to answer, while a load goes on with the others. */
@@ -157,6 +208,8 @@ export class Scheduler {
         [trouble('waits'), () => ({ move: 'wait', milliseconds: chance.pick([100, 1200, 1200, 3000, 6500]) })],
         [trouble('cuts'), () => ({ move: 'cut', link: link(), hops })],
         [trouble('evictions') * 2, evict],
+        [trouble('gaps'), () => ({ move: 'lose', lane: Network.ringsOf(link()) })],
+        [trouble('gaps'), () => this.gap(history)],
         [trouble('kills') / 2, () => ({ move: 'kill', app: app() })],
       ]);
       if (bodies.length === 0 && (history.paused.length === 0 || resuming === 0) && chance.happens(0.6)) return;
@@ -182,7 +235,8 @@ export class Scheduler {
       };
       return { name, kind, policy, isLate: families.has('lateCaches') && chance.happens(0.7) };
     });
-    const sharedId = chance.happens(0.7) ? chance.below(6) : undefined;
+    // A gap in one stream matters most to what is derived on another.
+    const sharedId = chance.happens(families.has('gaps') ? 0.1 : 0.7) ? chance.below(6) : undefined;
     const keys = caches.flatMap(({ name: cache, kind }, place): Key[] => {
       const tags = families.has('tags') && kind !== 'set' ? chance.pick([[], ['t'], ['t'], ['u'], ['t', 'u']]) : [];
       const hasResultTags = tags.length > 0 && families.has('resultTags') && chance.happens(0.5);

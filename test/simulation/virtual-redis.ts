@@ -42,6 +42,15 @@ for _, key in ipairs(real.call('KEYS', '*')) do
 end`;
 const EXPIRY_INTERVAL = 250;
 
+const STREAMS = `
+local streams, times = {}, {}
+for _, key in ipairs(redis.call('KEYS', '*')) do
+  local newest = not key:find(':absent$') and real.pcall('XREVRANGE', key, '+', '-', 'COUNT', 1)[1]
+  if newest then streams[#streams + 1], times[key] = key, tonumber(newest[1]:match('%d+')) end
+end
+table.sort(streams, function(one, other) return times[one] > times[other] end)
+return streams`;
+
 export interface Ring {
   readonly channel: string;
   readonly frame: Buffer;
@@ -89,6 +98,11 @@ export class VirtualRedis {
 
   async keys(pattern = '*'): Promise<string[]> {
     return decodeRequest(await this.evaluate(ANY_COMMAND, ['0', 'KEYS', pattern]));
+  }
+
+  /** Those that hold changes, the last one written first. */
+  async streams(): Promise<string[]> {
+    return decodeRequest(await this.evaluate(STREAMS, ['0']));
   }
 
   run(words: readonly string[]): Promise<Buffer> {
