@@ -53,7 +53,7 @@ describe('a method that two providers share', () => {
     function (id) {
       return [part(this), id];
     };
-  async function ask(providers, tokens = providers) {
+  async function expectOwnAnswers(providers, tokens = providers) {
     const app = await startApp({ caches: ['items'], providers });
     const atStart = warningsOf(app);
     const [cars, boats] = await Promise.all(tokens.map((token) => app.module.resolve(token)));
@@ -64,7 +64,7 @@ describe('a method that two providers share', () => {
 
   it('caches nothing under a key that is the ID, and says so at start-up', async () => {
     const { Cars, Boats } = family((id) => id);
-    const { app, atStart, cars } = await ask([Cars, Boats]);
+    const { app, atStart, cars } = await expectOwnAnswers([Cars, Boats]);
     expect(atStart).toContainEqual(expect.stringMatching(/@Cached on Vehicles.byId .*Cars and Boats/));
     await cars.save(1);
     expect([await app.cache('items').has(1), warningsOf(app)]).toEqual([false, atStart]);
@@ -77,12 +77,12 @@ describe('a method that two providers share', () => {
     ['the tenant, in request scope', (self) => self.tenant, Scope.REQUEST, 4],
   ])('is right with a key made of %s', async (_, part, scope, count) => {
     const { Cars, Boats, loads } = family(by(part), scope);
-    const { app } = await ask([Cars, Boats]);
+    const { app } = await expectOwnAnswers([Cars, Boats]);
     expect([loads.length, warningsOf(app).length]).toEqual([count, count === 2 ? 0 : 1]);
   });
 
   it('is right for a mixin, a call of super, and one class from two factories', async () => {
-    await ask([family((id) => id).Cars, family((id) => id).Boats]);
+    await expectOwnAnswers([family((id) => id).Cars, family((id) => id).Boats]);
     const { Vehicles, Cars, Boats } = family((id) => id);
     const calling = (Base) =>
       class extends Base {
@@ -90,9 +90,9 @@ describe('a method that two providers share', () => {
           return super.byId(id);
         }
       };
-    await ask([calling(Cars), calling(Boats)]);
+    await expectOwnAnswers([calling(Cars), calling(Boats)]);
     const kinds = ['car', 'boat'];
-    await ask(
+    await expectOwnAnswers(
       kinds.map((kind) => ({ provide: kind, useFactory: () => Object.assign(new Vehicles(), { kind }) })),
       kinds,
     );
@@ -105,7 +105,7 @@ describe('a method that two providers share', () => {
         return `boat ${id}`;
       }
     }
-    await ask([Cars, { provide: 'alias', useExisting: Cars }, Own], [Cars, Own]);
+    await expectOwnAnswers([Cars, { provide: 'alias', useExisting: Cars }, Own], [Cars, Own]);
     expect(loads).toEqual(['car']);
   });
 });

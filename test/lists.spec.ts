@@ -16,7 +16,7 @@ describe('a list of entities that is empty', () => {
     [(rows) => ({ items: rows, meta: { total: rows.length } }), (page) => page.items],
     [(rows) => [rows, rows.length], (pair) => pair[0]],
   ];
-  async function pushTwice(cache, wrap, unwrap, rows) {
+  async function expectToGrow(cache, wrap, unwrap, rows) {
     for (let call = 0; call < 2; call++) {
       expect(unwrap(await cache.getOrAdd(rows.length, () => wrap(rows))).push(new Row())).toBe(rows.length + 1);
     }
@@ -24,13 +24,13 @@ describe('a list of entities that is empty', () => {
 
   it.each(SHAPES)('can be changed like a full one, even if it comes first (%#)', async (wrap, unwrap) => {
     const cache = createTestCache();
-    for (const rows of [[], [new Row()]]) await pushTwice(cache, wrap, unwrap, rows);
+    for (const rows of [[], [new Row()]]) await expectToGrow(cache, wrap, unwrap, rows);
   });
 
   it('can be changed in any page, once the cache has held entities', async () => {
     const cache = createTestCache();
     const wrap = (rows) => ({ title: 'Orders', at: new Date(0), data: { rows } });
-    for (const rows of [[new Row()], []]) await pushTwice(cache, wrap, (page) => page.data.rows, rows);
+    for (const rows of [[new Row()], []]) await expectToGrow(cache, wrap, (page) => page.data.rows, rows);
   });
 
   it('does not keep plain data with an empty list from being shared', async () => {

@@ -338,3 +338,27 @@ describe('a tag that is invalidated in the whole app reaches a cache that is fir
     expect([await lateIn(a).get('price'), await lateIn(b).get('price')]).toEqual([undefined, undefined]);
   });
 });
+
+it('a batch does not take the word of a loader that found nothing in a source that has changed', async () => {
+  const [a, b] = await fleet.pair();
+  await a.items.set('listed', false);
+  await a.inStep();
+  const [first, second] = [gate(), gate()];
+  const loaderOf =
+    ({ items }: Node, held) =>
+    async (ids) => {
+      const isListed = await items.get('listed');
+      await held.wait();
+      return new Map(isListed ? ids.map((id) => [id, 'found']) : []);
+    };
+  const early = pagesOf(a).getOrAddMany([1], loaderOf(a, first));
+  await first.reached;
+  a.proxy.dropRings();
+  await b.items.set('listed', true);
+  const late = pagesOf(b).getOrAddMany([1, 2], loaderOf(b, second));
+  await second.reached;
+  second.open();
+  first.open();
+  await early;
+  expect([...(await late).keys()]).toEqual([1, 2]);
+});

@@ -71,3 +71,20 @@ it('a page goes with a tag that its source, loaded in a transaction, got from it
   await items.invalidateTag('prices');
   expect(await items.get('page')).toBeUndefined();
 });
+
+it.each([
+  ['a tag of the whole app', (a) => a.factory.invalidateTag('t')],
+  ['a tag in another process', (_, b) => b.factory.get('late').invalidateTag('t')],
+  ['a removal in another process', (_, b) => b.factory.get('late').remove('k')],
+])('a write in a cache that is first used late in a transaction does not undo %s', async (_, invalidate) => {
+  const [a, b] = await fleet.pair();
+  const read = gate();
+  const writing = a.factory.transaction(() =>
+    read.wait().then(() => a.factory.get('late').set('k', 'old', { tags: ['t'] })),
+  );
+  await invalidate(a, b);
+  await hears(a, b);
+  read.open();
+  await writing;
+  expect(await a.factory.get('late').get('k')).toBeUndefined();
+});

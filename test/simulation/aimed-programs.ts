@@ -1,4 +1,4 @@
-import type { Action, Change, Key, Outcome } from './plan.js';
+import { type Action, type Change, FIELDS, type Key, type Outcome } from './plan.js';
 import { Programs } from './programs.js';
 
 /** Adds the programs that aim at one kind of race, which calls at random would seldom meet. */

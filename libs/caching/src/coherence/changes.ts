@@ -27,6 +27,11 @@ export class Changes {
     return this.log.isOpen || !this.derived.isEmpty;
   }
 
+  /** The log has not been told of changes to a cache that this process starts to follow only now. */
+  follow(cache: CacheMarks): void {
+    for (const mark of cache.named('all', '')) this.record(mark, false);
+  }
+
   /** A change that another process has made. */
   heard(mark: Mark): void {
     this.record(mark, false);

@@ -66,7 +66,7 @@ export class Evidence {
     this.tick = this.checkedAt = log.now;
   }
 
-  /** Whether the result may be kept in L1, or joined. */
+  /** Whether the result may be stored, kept in L1, or joined. */
   get stands(): boolean {
     return this.standsAsSource && !this.hasKeyChanged;
   }
@@ -74,14 +74,6 @@ export class Evidence {
   /** The same for a loader that waits for it. That one has the key's mark itself, and does not mind a renewal. */
   get standsAsSource(): boolean {
     return this.check() && !this.hasGroupChanged && !this.epoch.ended;
-  }
-
-  /**
-   * Whether the result may be stored. A lease that `vouches` for the entry's own marks outranks the log, which may have
-   * heard only now of a change from before the read.
-   */
-  mayBeStored(vouches: boolean): boolean {
-    return vouches ? this.sources?.stand !== false : this.stands;
   }
 
   /** A lease knows nothing of changes before it, so it must not be taken once this process has made one since the call. */
@@ -185,6 +177,10 @@ export class Sources {
     return this.secrets !== undefined;
   }
 
+  get areNone(): boolean {
+    return this.ticks === undefined && this.readSince === undefined && this.stand;
+  }
+
   get reasonForPrivacy(): string | undefined {
     return [...(this.secrets ?? [])][0]?.reason;
   }
@@ -210,11 +206,10 @@ export class Sources {
   }
 
   /** Takes over the evidence of an answer to the loader. Of one that is not `tracked`, only its privacy counts. */
-  merge({ marks, key, tags, tick, epoch, began, sources }: Evidence, tracked: boolean): void {
+  merge({ marks, key, tags, tick, began, sources }: Evidence, tracked: boolean): void {
     if (sources) this.inherit(sources, tracked && !(this.isShared && marks.arePrivate && !sources.hasSharedMarks));
     if (!tracked) return;
     this.add(marks.ofTags(key, tags), tick, marks.arePrivate ? Infinity : began);
-    if (epoch.ended) this.spoil(tick);
     if (sources?.readSince !== undefined) this.backdate(sources.readSince);
   }
 

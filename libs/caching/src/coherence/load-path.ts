@@ -206,7 +206,8 @@ export class LoadPath {
       outcome = replacement ? new Unstorable(undefined) : new Failure(error);
       throw error;
     } finally {
-      const foundNothing = outcome === undefined && evidence.mayBeStored(true);
+      // The word goes out without evidence, so only a result that has no sources can give it.
+      const foundNothing = outcome === undefined && evidence.sources?.areNone !== false;
       if (flight.lease) this.store.release(flight.lease, foundNothing, replacement?.cooldown);
       flight.lease = undefined;
       flight.land(loading.caller, outcome);
@@ -228,8 +229,10 @@ export class LoadPath {
     const tokens = pinning instanceof Promise ? await pinning : pinning;
     let filled: Filled = vouches || tokens ? BEHIND : false;
     for (let tries = 0; filled === BEHIND; tries++) {
-      // A lease may be intact although this process has lost its stream.
-      if (!flight.lease || tries === MOST_FILLS || evidence.epoch.ended || !evidence.mayBeStored(vouches)) return;
+      // A lease outranks the log, which may have heard only now of a change from before the read.
+      // After a gap it does not, since a Redis that restarts from a snapshot brings destroyed leases back.
+      const mayStore = vouches ? !evidence.epoch.ended : evidence.stands;
+      if (!flight.lease || tries === MOST_FILLS || !mayStore) return;
       flight.lease = undefined;
       const filling = store.fill(lease, entry, tokens);
       filled = await (isTraced ? this.monitor.traceStore('fill', filling) : filling);

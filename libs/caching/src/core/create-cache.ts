@@ -80,6 +80,7 @@ export function createCache(
   const runner = new LoaderRunner(changes, store.isShared, monitor, time, policy.loadTimeout);
   const rehydrator = policy.rehydrate && new Rehydrator(store, admission, loads, policy.rehydrate, time);
   store.listen(invalidator);
+  changes.follow(store.marks);
   if (!isSet) appTags.add({ writes, invalidator, local });
 
   const paths = { reads, loads, writes, runner, rehydrator, monitor, time };
