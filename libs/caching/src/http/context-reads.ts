@@ -16,6 +16,10 @@ let watches = 0;
 export class ContextWatch {
   private readonly beginning: AsyncResource = new AsyncResource('CachedRoute');
   private isOver: boolean = false;
+  private readonly report: Listener = (storage, store) => {
+    if (!this.isOver && Object.is(store, this.beginning.runInAsyncScope(getStore, storage)))
+      this.listener(storage, store);
+  };
 
   constructor(private readonly listener: Listener) {
     if (watches++ > 0) return;
@@ -24,10 +28,12 @@ export class ContextWatch {
   }
 
   run<T>(work: () => T): T {
-    return listeners.run((storage, store) => {
-      if (!this.isOver && Object.is(store, this.beginning.runInAsyncScope(getStore, storage)))
-        this.listener(storage, store);
-    }, work);
+    return listeners.run(this.report, work);
+  }
+
+  /** Whether the caller is part of the work that `run` was given. */
+  get isInside(): boolean {
+    return getStore.call(listeners) === this.report;
   }
 
   /** Before Node 24, a storage that is enabled slows every promise in the process. */

@@ -40,7 +40,7 @@ export function reportStatus(response: HttpResponse, parameters: string): void {
 
 interface Run {
   readonly body: Promise<unknown>;
-  readonly changedHeaders: () => HeaderChange[];
+  readonly changedHeaders: (written: ReadonlySet<string>) => HeaderChange[];
   readonly reads: InputWatch;
   outcome?: 'returned' | 'failed';
 }
@@ -77,7 +77,7 @@ export class Exchange {
    * under the URL's own key. A request that differs from it has learned some of those inputs, and picks a key by them.
    */
   async answer(cache: Cache<StoredResponse>): Promise<unknown> {
-    const urlKey = responseKey(this.route, this.scope, this.request);
+    const urlKey = responseKey(this.route, this.scope, this.request, this.response.statusCode);
     const options = this.loadOptions();
     let vary = this.declared;
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
@@ -148,7 +148,7 @@ export class Exchange {
   private startRun(): Run {
     if (!this.served) reportStatus(this.response, `fwd=${this.miss}`);
     const changedHeaders = watchHeaders(this.response);
-    const reads = new InputWatch(this.inputs);
+    const reads = new InputWatch(this.inputs, () => this.served !== undefined || this.rejected);
     return { changedHeaders, reads, body: reads.run(() => lastValueFrom(this.next.handle())) };
   }
 
@@ -213,7 +213,8 @@ export class Exchange {
       this.reportUnstored(obstacle);
       return undefined;
     }
-    const content = { ...storeBody(body), status: response.statusCode, headers: run.changedHeaders() };
+    const headers = run.changedHeaders(run.reads.writtenHeaders);
+    const content = { ...storeBody(body), status: response.statusCode, headers };
     return this.varying(content, listHeader(response, 'vary'), run);
   }
 

@@ -15,6 +15,7 @@ const TOOLS: readonly (readonly string[])[] = [
   ['spanContext', 'setAttribute'], // Its span.
   ['addBreadcrumb', 'captureException'], // Sentry's scope.
   ['throwIfAborted', 'addEventListener'], // An AbortSignal.
+  ['enter', 'exit', 'intercept'], // A domain of `node:domain`.
 ];
 
 const identities = new WeakMap<object, { readonly id: string; readonly firstMetBy: symbol }>();

@@ -1,4 +1,3 @@
-import type { EventEmitter } from 'node:events';
 import { types } from 'node:util';
 import { ContextWatch, type Storage } from './context-reads.js';
 import { isReference, isTool, namesRequestId } from './fingerprint.js';
@@ -6,6 +5,7 @@ import { EVERY_HEADER, spyOnHeaders } from './header-reads.js';
 import { type Inputs, isPath, nameOf, type Path, SHAPE } from './inputs.js';
 import {
   canWatch,
+  inheritsMethod,
   muteListeners,
   type PropertyName,
   quietly,
@@ -13,16 +13,19 @@ import {
   watchOwnProperties,
 } from './property-reads.js';
 import { parsedText } from './response-key.js';
+import { type HeaderUse, isPrepared, watchHeaderUse } from './response-reads.js';
 
 const anyOf = (names: string): RegExp => new RegExp(`^(?:${names.trim().split(/\s+/).join('|')})$`);
 
+const INTERNALS = String.raw`then raw app server routeOptions _eventsCount _maxListeners
+  Symbol\((?:k[A-Z].*|shapeMode|(?:fastify|nodejs|events|Symbol)\..*|.*async_id_symbol)\)`;
 /** What is in the key already, what leads to other inputs, and what Node and the platforms keep for themselves. */
-const NO_INPUT = anyOf(String.raw`
-  method protocol secure host hostname port originalUrl id then raw res app server next route routeOptions domain
-  _events _eventsCount _maxListeners _readableState _consuming _dumped _parsedUrl _parsedOriginalUrl upgrade
-  Symbol\((?:k[A-Z].*|shapeMode|(?:fastify|nodejs|events|Symbol)\..*|.*async_id_symbol)\)`);
+const NO_INPUT = anyOf(`${INTERNALS} method protocol secure host hostname port originalUrl id res next route
+  _events _readableState _consuming _dumped _parsedUrl _parsedOriginalUrl upgrade`);
+const NO_RESPONSE_INPUT = anyOf(`${INTERNALS} statusCode req request _header outputData _onPendingData`);
 /** Through these, a handler can find that its client has gone. */
 const LIVENESS = anyOf('_events signal aborted destroyed closed errored complete readable.*');
+const RESPONSE_LIVENESS = anyOf('_events sent headersSent finished destroyed closed errored writable.*');
 const SOCKET = anyOf('socket connection client');
 const PEER = anyOf('(?:remote|local)(?:Address|Port|Family) authorized authorizationError servername');
 const CERTIFICATE = anyOf('getPeer.*Certificate');
@@ -32,6 +35,8 @@ const ALL_HEADERS = anyOf('rawHeaders headersDistinct');
 export class InputWatch {
   /** Whether the handler had the means to notice that its client has gone. */
   mayHeedClient: boolean;
+  /** The headers that the handler has set or removed, even where that changed nothing for this request. */
+  readonly writtenHeaders: Set<string> = new Set();
 
   private readonly names: Set<string> = new Set();
   private readonly watched: Map<object, Map<string, Path>> = new Map();
@@ -41,7 +46,10 @@ export class InputWatch {
   private unnamed: string | undefined;
   private isOver: boolean = false;
 
-  constructor(private readonly inputs: Inputs) {
+  constructor(
+    private readonly inputs: Inputs,
+    private readonly isAnswered: () => boolean,
+  ) {
     const { request, response, route } = inputs;
     inputs.beginRun();
     this.inKey = (['params', 'query'] as const).filter((part) => parsedText(request, part));
@@ -51,12 +59,15 @@ export class InputWatch {
     if (route.takesCookies) this.names.add('cookie');
     this.watchRequest('request', request);
     if (request.raw) this.watchRequest('raw', request.raw);
-    const readLocals = (): ((value: unknown) => unknown) => this.read(['response', 'locals']);
-    this.restorers.push(watchOwnProperties(response, ['locals'], readLocals));
-    if (route.takesResponse && !canWatch(response, 'locals')) this.note(['response', 'locals']);
+    if (route.takesResponse && 'locals' in response && !canWatch(response, 'locals')) this.note(['response', 'locals']);
     // A response may end before its handler does, and loggers then read the request.
-    this.restorers.push(muteListeners((response.raw ?? response) as unknown as EventEmitter));
+    this.restorers.push(muteListeners(response.raw ?? response));
+    this.restorers.push(...watchHeaderUse(response, (name, use) => this.useHeader(name, use)));
     this.context = new ContextWatch((storage, store) => this.readStore(storage, store));
+    quietly(() => {
+      if (response.raw) this.watchResponse(['response', 'raw'], response.raw);
+      this.watchResponse(['response'], response);
+    });
   }
 
   /** It may grow after the end, since a result may hold the request's headers, which are then read as it is stored. */
@@ -104,6 +115,35 @@ export class InputWatch {
       watchOwnProperties(holder, Reflect.ownKeys(holder), listener),
       watchOtherProperties(holder, listener),
     );
+  }
+
+  private watchResponse(path: Path, holder: object): void {
+    // Middleware wraps methods such as `end` for each response.
+    const isMethod = (key: PropertyName): boolean =>
+      inheritsMethod(holder, key) && typeof Reflect.get(holder, key) === 'function';
+    const counts = (key: PropertyName): boolean => !NO_RESPONSE_INPUT.test(String(key)) && !namesRequestId(key);
+    const own = Reflect.ownKeys(holder).filter((key) => counts(key) && !isMethod(key));
+    const listener = (key: PropertyName): ((value: unknown) => unknown) | undefined => {
+      if (this.isSending || !counts(key)) return undefined;
+      if (SOCKET.test(String(key))) return (socket) => this.spyOnSocket([...path, key], socket);
+      if (!RESPONSE_LIVENESS.test(String(key))) return this.read([...path, key]);
+      this.mayHeedClient = true;
+      return undefined;
+    };
+    this.restorers.push(watchOwnProperties(holder, own, listener), watchOtherProperties(holder, listener));
+  }
+
+  private useHeader(name: string, use: HeaderUse): void {
+    if (this.isOver || this.isSending || !isPrepared(name)) return;
+    // The handler may read them later, and what it began with has to be known by then.
+    for (const header of [name, EVERY_HEADER]) this.inputs.valueOf(nameOf(['responseHeader', header]));
+    if (use === 'read') this.note(['responseHeader', name]);
+    else this.writtenHeaders.add(name);
+  }
+
+  /** Once another answer is on its way, interceptors and the platform work on the response beside the handler. */
+  private get isSending(): boolean {
+    return this.isAnswered() && !this.context.isInside;
   }
 
   /** Of an object such as `request.user`, only the fields that the handler goes on to read count. */

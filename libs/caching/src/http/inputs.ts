@@ -5,6 +5,7 @@ import { EVERY_HEADER, isRequestId } from './header-reads.js';
 import type { HttpRequest, HttpResponse } from './platform.js';
 import { type PropertyName, quietly } from './property-reads.js';
 import { unite } from './response-key.js';
+import { preparedHeaders } from './response-reads.js';
 import type { Route } from './route.js';
 
 /**
@@ -12,7 +13,8 @@ import type { Route } from './route.js';
  * `request`, `user`, `role`. A response is stored with the names of those that were read, and a digest of their values.
  * So it does not matter who has worked a value out, or from what, and what the handler has not read does not count.
  */
-export type Path = readonly [root: 'request' | 'raw' | 'response' | 'context' | 'providers', ...keys: PropertyName[]];
+export type Path = readonly [root: Root, ...keys: PropertyName[]];
+type Root = 'request' | 'raw' | 'response' | 'responseHeader' | 'context' | 'providers';
 
 /** Ends the path of an object whose fields are inputs of their own. */
 export const SHAPE = '{}';
@@ -32,6 +34,7 @@ export function isPath(name: string): boolean {
 export function spell(name: string): string {
   const [before, root, ...keys] = name.split(SEPARATOR).filter((key) => key !== SHAPE);
   if (root === undefined) return `the header ${before}`;
+  if (root === 'responseHeader') return `the response header ${keys.join()}`;
   if (root === 'providers') return 'its request-scoped providers';
   return root === 'context' ? ['async context', ...keys.slice(1)].join('.') : [root, ...keys].join('.');
 }
@@ -104,6 +107,7 @@ export class Inputs {
   private describe([root, ...keys]: string[]): string {
     const { request, response, route, prints } = this;
     if (root === 'providers') return prints.of(route.scopedInstances?.(request));
+    if (root === 'responseHeader') return prints.of(preparedHeaders(response, keys.join(SEPARATOR)));
     let value: unknown = root === 'request' ? request : root === 'raw' ? request.raw : response;
     if (root === 'context') {
       const storage = route.storages.find(keys.shift() as string);

@@ -1,5 +1,3 @@
-import type { EventEmitter } from 'node:events';
-
 export type PropertyName = string | symbol;
 
 /** Hears of a property before it is read or overwritten, and returns what to give for the value that is then read. */
@@ -21,13 +19,29 @@ export function quietly<T>(work: () => T): T {
 }
 
 /** No watch hears of what an emitter's listeners read, until the returned function is called. */
-export function muteListeners(emitter: EventEmitter): () => void {
-  const emit = Reflect.get(emitter, 'emit');
-  const muted: typeof emit = (...event) => quietly(() => emit.apply(emitter, event));
-  emitter.emit = muted;
+export function muteListeners(emitter: object): () => void {
+  return wrapMethod(emitter, 'emit', quietly);
+}
+
+/** Puts `around` in the place of a method, if the holder has it, until the returned function is called. */
+export function wrapMethod(
+  holder: object,
+  name: string,
+  around: (call: () => unknown, args: unknown[]) => unknown,
+): () => void {
+  const method: unknown = Reflect.get(holder, name);
+  if (typeof method !== 'function') return () => {};
+  const wrapper = (...args: unknown[]): unknown => around(() => method.apply(holder, args), args);
+  Reflect.set(holder, name, wrapper);
   return () => {
-    if (emitter.emit === muted) emitter.emit = emit;
+    if (Reflect.get(holder, name) === wrapper) Reflect.set(holder, name, method);
   };
+}
+
+export function inheritsMethod(holder: object, name: PropertyName): boolean {
+  let owner = Object.getPrototypeOf(holder) as object | null;
+  while (owner && !Object.hasOwn(owner, name)) owner = Object.getPrototypeOf(owner) as object | null;
+  return typeof (owner && Object.getOwnPropertyDescriptor(owner, name)?.value) === 'function';
 }
 
 export function isListening(): boolean {
@@ -61,21 +75,16 @@ export function watchOwnProperties(holder: object, names: readonly PropertyName[
 /** The same for all that it does not own: its getters, and what it lacks, as a guest's request lacks `user`. */
 export function watchOtherProperties(holder: object, listener: Listener): () => void {
   const prototype = Object.getPrototypeOf(holder) as object;
-  const isMethod = (name: PropertyName): boolean => {
-    let owner: object | null = prototype;
-    while (owner && !Object.hasOwn(owner, name)) owner = Object.getPrototypeOf(owner) as object | null;
-    return typeof (owner && Object.getOwnPropertyDescriptor(owner, name)?.value) === 'function';
-  };
   const spy = new Proxy(Object.create(prototype) as object, {
     get(target, name, receiver) {
       // What a method reads, it reads from the holder.
-      if (isQuiet || isMethod(name)) return Reflect.get(target, name, receiver) as unknown;
+      if (isQuiet || inheritsMethod(target, name)) return Reflect.get(target, name, receiver) as unknown;
       const replace = listener(name);
       const value: unknown = quietly(() => Reflect.get(target, name, receiver));
       return replace ? replace(value) : value;
     },
     has(target, name) {
-      if (!isQuiet && !isMethod(name)) listener(name);
+      if (!isQuiet && !inheritsMethod(target, name)) listener(name);
       return Reflect.has(target, name);
     },
   });

@@ -31,12 +31,13 @@ export function unite(...lists: (readonly string[])[]): string[] {
   return [...new Set(lists.flat())].sort();
 }
 
-export function responseKey(route: Route, scope: string, request: HttpRequest): string {
+/** `status` is the one that the handler begins with, which it may read, keep or replace. */
+export function responseKey(route: Route, scope: string, request: HttpRequest, status: number): string {
   const { method, protocol, hostname, headers, originalUrl } = request;
   const host = headers.host ?? headers[':authority'];
   const parsed = [parsedText(request, 'params'), parsedText(request, 'query')];
   // Release 0.2 stores under `response:` what inner interceptors have made of a result, and would send ours without them.
-  return `result:${digest([route.id, scope, method, protocol, hostname, host, sortQuery(originalUrl), parsed])}`;
+  return `result:${digest([route.id, scope, method, protocol, hostname, host, sortQuery(originalUrl), parsed, status])}`;
 }
 
 /**

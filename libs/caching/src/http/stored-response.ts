@@ -60,16 +60,16 @@ export function markPrivate(response: HttpResponse): void {
   response.header('cache-control', ['private', ...others].join(', '));
 }
 
-/** Returns a function that tells how the headers have changed since this call. */
-export function watchHeaders(response: HttpResponse): () => HeaderChange[] {
+/** Returns a function that tells how the headers have changed since this call. Those `written` count as changed. */
+export function watchHeaders(response: HttpResponse): (written: ReadonlySet<string>) => HeaderChange[] {
   // A deep copy, since appending to a header changes its array in place.
   const snapshot = (): Map<string, OutgoingHttpHeader | undefined> =>
     new Map(Object.entries(response.getHeaders()).map(([name, value]) => [name, copyOf(value)]));
   const before = snapshot();
-  return () => {
+  return (written) => {
     const after = snapshot();
-    return [...new Set([...before.keys(), ...after.keys()])]
-      .filter((name) => !isDeepStrictEqual(before.get(name), after.get(name)))
+    return [...new Set([...before.keys(), ...after.keys(), ...written])]
+      .filter((name) => written.has(name) || !isDeepStrictEqual(before.get(name), after.get(name)))
       .map((name) => [name, after.get(name) ?? null]);
   };
 }
