@@ -7,7 +7,7 @@ const packages = (names) => `(^|/)node_modules/(${names.join('|')})/`;
 /** From the top. A layer imports from itself and from the layers below it. */
 const layers = [
   [...edges, ...withoutNest],
-  ['module'],
+  ['module', 'postgres'],
   ['core'],
   ['caches', 'databases'],
   ['coherence'],
@@ -20,7 +20,7 @@ const layers = [
 ];
 
 /** Each subpath export, and the optional peers that it alone may load. */
-const optionalPeers = { keyv: ['keyv'], terminus: ['@nestjs/terminus'], opentelemetry: ['@opentelemetry'] };
+const optionalPeers = { postgres: ['pg', 'libpg-query'], keyv: ['keyv'], terminus: ['@nestjs/terminus'], opentelemetry: ['@opentelemetry'] };
 const subpaths = [...Object.keys(optionalPeers), 'testing', ...withoutNest];
 
 export default {
@@ -62,7 +62,7 @@ export default {
     })),
     ...subpaths.map((subpath) => ({
       name: `${subpath}-is-a-subpath`,
-      from: { path: source, pathNot: folders([subpath]) },
+      from: { path: source, pathNot: folders(subpath === 'postgres' ? [subpath, 'cli'] : [subpath]) },
       to: { path: folders([subpath]) },
     })),
   ].map((rule) => ({ severity: 'error', ...rule })),

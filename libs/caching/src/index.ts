@@ -36,6 +36,7 @@ export type {
   CachePolicy,
   CacheProvider,
   CachingOptions,
+  Source,
   CompressOptions,
   LockOptions,
   RedisAddress,
@@ -60,6 +61,7 @@ export type {
   CachingHealth,
   DependencySource,
   ServerHealth,
+  SourceHealth,
   TopicHealth,
   TracedOperation,
 } from './reporting/reporting.interface.js';

@@ -39,7 +39,8 @@ export abstract class LoadingCache extends CoreCache {
     try {
       const id = encodeKey(key);
       checkFunction(loader, 'The loader');
-      const loading = new SingleLoading(this.runner, key, loader, parseCallOptions(options, WRITE_OPTIONS, true));
+      const checked = this.runner.completeOptions(parseCallOptions(options, WRITE_OPTIONS, true));
+      const loading = new SingleLoading(this.runner, key, loader, checked);
       const outcome = this.loads.getOrAdd(id, loading);
       if (!this.rehydrator) return outcome.then(valueOf);
       const outcomes = outcome.then((only) => [only]);

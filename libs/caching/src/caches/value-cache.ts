@@ -76,7 +76,7 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
     loader: BatchLoader<Item, T>,
     options?: BatchLoadOptions<Item, NonNullable<T>>,
   ): Promise<Map<Item, T>> {
-    const checked = parseCallOptions(options, BATCH_OPTIONS, true);
+    const checked = this.runner.completeOptions(parseCallOptions(options, BATCH_OPTIONS, true));
     const keyOf = options?.key ?? ((item: Item): unknown => item);
     checkFunction(loader, 'The loader');
     checkFunction(keyOf, 'The option key');

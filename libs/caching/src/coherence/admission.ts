@@ -36,6 +36,9 @@ export class Admission {
     if (!isEntry(entry) || entry.lifetime + grace <= 0) return undefined;
     evidence.setTags(entry.tags);
     if (!entry.unverified && entry.sources.length === 0) return this.adopt(evidence, entry);
+    const { sourcesStarting, log } = this.changes;
+    if (sourcesStarting) return sourcesStarting.then(() => this.accept(evidence, entry, grace));
+    if (log.isAnyUnsettled(entry.sources)) return undefined;
     // The store answers for the sources up to now, and the log from now on.
     const sources = (evidence.sources = this.changes.openSources(this.store.isShared, 1));
     sources.add(entry.sources);

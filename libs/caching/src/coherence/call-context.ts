@@ -18,6 +18,7 @@ export const OUTSIDE: Frame = { run: undefined, tracks: false, transactions: [] 
 export class CallContext {
   private readonly storage: AsyncLocalStorage<Frame> = new AsyncLocalStorage();
   private users: number = 0;
+  private scrutinies: number = 0;
   /** What `enter` has left to do once the code that is running now has returned, newest first. */
   private readonly cleanups: (() => void)[] = [];
   /** Set while the code that is running now is to leave a frame before it does anything new. */
@@ -26,7 +27,7 @@ export class CallContext {
   get current(): Frame | undefined {
     if (this.users === 0) return undefined;
     this.leave?.();
-    return this.storage.getStore();
+    return this.storage.getStore() ?? (this.scrutinies === 0 ? undefined : OUTSIDE);
   }
 
   /** Each must be followed by one `release`. */
@@ -41,6 +42,17 @@ export class CallContext {
 
   run<T>(frame: Frame, work: () => T): T {
     return this.storage.run(frame, work);
+  }
+
+  outside<T>(work: () => T): T {
+    return this.current ? this.run(OUTSIDE, work) : work();
+  }
+
+  /** Until it is undone, every caller has a frame. Only the hits of such callers are examined. */
+  scrutinise(): () => void {
+    this.retain();
+    this.scrutinies++;
+    return () => (this.scrutinies--, this.release());
   }
 
   untracked<T>(work: () => T): T {

@@ -120,6 +120,10 @@ export class ChangeLog {
     return () => reached.forEach((mark) => this.unsettled.splice(this.unsettled.indexOf(mark), 1));
   }
 
+  isAnyUnsettled(marks: readonly Mark[]): boolean {
+    return this.unsettled.length > 0 && marks.some((mark) => this.unsettled.includes(mark));
+  }
+
   /** Whether no mark at all has changed since this tick, which spares the usual call from naming its marks. */
   isQuietSince(tick: number): boolean {
     return tick === this.now && this.unsettled.length === 0;

@@ -12,6 +12,8 @@ export class Changes {
   readonly log: ChangeLog = new ChangeLog(() => this.running.checkAll());
   readonly joint: JointEpoch = new JointEpoch();
   readonly derived: DerivedCopies = new DerivedCopies();
+  /** Loads, and entries that have sources, wait for it. */
+  sourcesStarting: Promise<void> | undefined;
 
   constructor(readonly context: CallContext) {
     this.running = new RunningLoads(context);
@@ -30,6 +32,12 @@ export class Changes {
   /** The log has not been told of changes to a cache that this process starts to follow only now. */
   follow(cache: CacheMarks): void {
     for (const mark of cache.named('all', '')) this.record(mark, false);
+  }
+
+  /** For marks that may have changed unnoticed. What has them is a miss, and is not stored, until it is undone. */
+  distrust(marks: readonly Mark[]): () => void {
+    const undos = [this.log.unsettle(marks), this.context.scrutinise()];
+    return () => undos.splice(0).forEach((undo) => undo());
   }
 
   /** A change that another process has made. */

@@ -14,7 +14,7 @@
  * - A gap in a stream ends its epoch, which counts as a change of every mark.
  * - A change that this process makes counts from its call, since the store lets no later read of the same cache overtake
  *   it. Where a read can, the change counts as later than that read: for the sources of a stored value while the change
- *   waits its turn, and for sets while they are cleared one by one.
+ *   waits its turn, for sets while they are cleared one by one, and for a database whose log has not been read.
  */
 import { type Entry, NO_SOURCES } from '../local/entry.js';
 import type { Epoch } from '../local/epoch.js';
@@ -143,6 +143,9 @@ export class Sources {
 
   /** The date at which a value that is built on them has to expire. */
   deadline: number = Infinity;
+
+  /** The keys of the loader's cache tell apart the callers that a source may answer differently. */
+  hasScopedKeys: boolean = false;
 
   private readonly openedAt: number;
   /** With the tick at which each was added. */

@@ -68,7 +68,8 @@ export class LoadPath {
 
   getOrAdd(id: string, loading: Loading): Promise<Outcome> {
     const { policy } = this;
-    if (!policy.enabled || transactionOf(loading.caller)) return this.getOrLoadAlone(id, loading);
+    if (!policy.enabled || transactionOf(loading.caller)?.mayStoreLoads === false)
+      return this.getOrLoadAlone(id, loading);
     const outcome = this.obtain(id, loading, undefined);
     if (policy.staleIfError === 0) return outcome;
     const findStale = (): Promise<Copy | undefined> => this.reads.findStale(id, loading.caller);
@@ -84,6 +85,9 @@ export class LoadPath {
     loading.expect(id);
     const copy = this.reads.lookUp(id, now, caller);
     if (copy && this.admission.isWhole(copy)) return this.useLocal(copy, loading, deadline);
+    // A transaction holds a connection. Were it to wait for a load that needs one, the pool could run dry.
+    if (transactionOf(caller))
+      return this.lead(flights.open(id, loading.options.tags, now).awaitedBy(caller), loading, -Infinity);
     const running = flights.get(id);
     // Waiting for a load that waits for this caller would never end.
     if (caller?.run && running?.waitsFor(caller.run)) return this.loadAlone(id, loading, true);
@@ -243,7 +247,7 @@ export class LoadPath {
     if (filled === true) this.flights.supersedeOthers(flight);
   }
 
-  /** For a cache that is switched off, or a caller inside a transaction. */
+  /** For a cache that is switched off, or a caller inside a transaction that may have written. */
   private async getOrLoadAlone(id: string, loading: Loading): Promise<Outcome> {
     loading.expect(id);
     const copy = await this.reads.find(id, undefined, (found) => found, loading.single);

@@ -1,4 +1,6 @@
 import { CacheArgumentError, CacheLoadTimeoutError } from '../errors.js';
+import type { CallOptions } from '../options/call-options.js';
+import type { ResolvedPolicy } from '../options/settings.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { CacheKey } from '../values/keys.js';
 import type { Monitor } from '../reporting/monitor.js';
@@ -36,9 +38,10 @@ export class LoaderRunner {
   constructor(
     private readonly changes: Changes,
     private readonly isShared: boolean,
+    private readonly policy: ResolvedPolicy,
     private readonly monitor: Monitor,
     private readonly time: TimeProvider,
-    private readonly timeout: number = Infinity,
+    private readonly timeout: number = policy.loadTimeout ?? Infinity,
     private readonly background: boolean = false,
   ) {}
 
@@ -51,9 +54,15 @@ export class LoaderRunner {
     return this.changes.log.now;
   }
 
+  /** With the tag by which other processes can tell that the sources were watched. */
+  completeOptions(options: CallOptions): CallOptions {
+    const tag = this.isShared ? this.policy.sourcesTag : undefined;
+    return tag === undefined || options.tags.includes(tag) ? options : { ...options, tags: [...options.tags, tag] };
+  }
+
   inBackground(timeout: number): LoaderRunner {
-    const { changes, isShared, monitor, time } = this;
-    return new LoaderRunner(changes, isShared, monitor, time, Math.min(timeout, this.timeout), true);
+    const { changes, isShared, policy, monitor, time } = this;
+    return new LoaderRunner(changes, isShared, policy, monitor, time, Math.min(timeout, this.timeout), true);
   }
 
   /** Runs the loader for these flights. What it reads from caches becomes the sources in their evidence. */
@@ -64,6 +73,7 @@ export class LoaderRunner {
     caller: Frame = OUTSIDE,
   ): Promise<unknown> {
     const { monitor, changes } = this;
+    if (changes.sourcesStarting) await changes.sourcesStarting;
     const began = monitor.reporter.listening ? this.time.now() : undefined;
     const context = new Context(key);
     const run = this.begin(flights, caller.run);
@@ -94,6 +104,7 @@ export class LoaderRunner {
     const reentries = (parent?.reentries ?? 0) + Number(flights.some(({ isReentry }) => isReentry));
     if (depth > DEEPEST || reentries > MOST_REENTRIES) throw endlessRecursion(cache, parent);
     const sources = this.changes.openSources(this.isShared, flights.length);
+    sources.hasScopedKeys = this.policy.scopedKeys;
     const run = new LoaderRun(cache, flights, sources, parent, depth, reentries);
     for (const flight of flights) {
       flight.run = run;

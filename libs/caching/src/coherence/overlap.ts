@@ -7,7 +7,7 @@ import { Transaction } from './transaction.js';
 /** What a call on a cache needs of the transaction, or transactions, that it is inside. */
 export type Enclosing = Pick<
   Transaction,
-  'hasEffects' | 'hasTouched' | 'invalidate' | 'hold' | 'holdsWriteOf' | 'doubtWrites'
+  'hasEffects' | 'mayStoreLoads' | 'hasTouched' | 'invalidate' | 'hold' | 'holdsWriteOf' | 'doubtWrites'
 >;
 
 /**
@@ -19,6 +19,10 @@ export class Overlap implements Enclosing {
 
   get hasEffects(): boolean {
     return this.transactions.some(({ hasEffects }) => hasEffects);
+  }
+
+  get mayStoreLoads(): boolean {
+    return this.transactions.every(({ mayStoreLoads }) => mayStoreLoads);
   }
 
   hasTouched(marks: readonly Mark[]): boolean {

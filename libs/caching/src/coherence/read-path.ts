@@ -172,6 +172,7 @@ export class ReadPath {
 
   /** What a transaction has changed may have been loaded again by others, as it was before. */
   private isHidden({ key, tags, sources }: Copy, caller: Frame | undefined): boolean {
+    if (this.changes.log.isAnyUnsettled(sources)) return true;
     const transaction = transactionOf(caller);
     return !!transaction?.hasEffects && transaction.hasTouched([...this.store.marks.ofEntry(key, tags), ...sources]);
   }

@@ -42,9 +42,10 @@ export class TransactionManager {
   }
 
   /** Code that gets inside it stays inside those that it is in already. */
-  begin(): TransactionHandle {
+  begin(isSql: boolean): TransactionHandle {
     const { context } = this;
     const transaction = this.open();
+    if (isSql) transaction.sourceSees = 'nothing yet';
     return {
       run: (work) => context.run(this.frameFor(transaction), work),
       start: (start) => context.enterWhileAwaiting(this.frameFor(transaction), start),

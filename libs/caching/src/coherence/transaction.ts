@@ -20,6 +20,9 @@ export class Transaction implements Secret {
   /** While it is set, an invalidation is only recorded, and first acts at the end. */
   defers: boolean = false;
 
+  /** A source sees each statement, and checks each read, of a transaction that is on one of its connections. */
+  sourceSees: 'nothing' | 'nothing yet' | 'only reads' | 'writes' = 'nothing';
+
   private readonly began: number;
   private effects: Map<Participant, Effects> | undefined;
   private touched: Set<Mark> | undefined;
@@ -61,12 +64,21 @@ export class Transaction implements Secret {
   }
 
   get hasEffects(): boolean {
-    return this.effects !== undefined;
+    return this.touched !== undefined;
+  }
+
+  get mayStoreLoads(): boolean {
+    return this.sourceSees === 'only reads' && !this.hasEffects;
   }
 
   isOwnedBy(sources: Sources): boolean {
+    if (this.mayStoreLoads) return true;
     for (let run = this.origin; run; run = run.parent) if (run.sources === sources) return true;
     return false;
+  }
+
+  touch(marks: readonly Mark[]): void {
+    for (const mark of marks) (this.touched ??= new Set()).add(mark).add(widen(mark));
   }
 
   /** Whether it has changed what has one of these marks. The cache may hold that as it was before. */
@@ -164,7 +176,7 @@ export class Transaction implements Secret {
     fields?: readonly string[],
   ): Promise<boolean> {
     const marks = cache.named(type, subject);
-    for (const mark of marks) (this.touched ??= new Set()).add(mark).add(widen(mark));
+    this.touch(marks);
     return cache.arePrivate || ((await (this.intent ??= this.openIntent())?.record(marks, fields)) ?? true);
   }
 }

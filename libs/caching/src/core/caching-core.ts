@@ -24,11 +24,12 @@ import { Reporter } from '../reporting/reporter.js';
 import type { CacheEvent, CacheLogger, CacheTracer, CachingHealth } from '../reporting/reporting.interface.js';
 import { RedisBackend } from '../store/redis/redis-backend.js';
 import { Metronome } from '../time/metronome.js';
-import { clearTimeout, nextTurn, performance, setTimeout } from '../time/real-time.js';
+import { nextTurn, performance, within } from '../time/real-time.js';
 import { SteadyClock } from '../time/steady-clock.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { CacheClass } from '../values/classes.js';
 import { ValueCodec } from '../values/codec.js';
+import { AppSources } from './app-sources.js';
 import { type AppParts, createCache, type CreatedCache } from './create-cache.js';
 import { checkAgreement, checkDefinition } from './definitions.js';
 
@@ -51,6 +52,7 @@ export class CachingCore {
   private readonly time: SteadyClock;
   private readonly metronome: Metronome;
   private readonly redis: RedisBackend | undefined;
+  private readonly sources: AppSources | undefined;
   private readonly parts: AppParts;
   private readonly definedCaches: Map<string, Defined<CreatedCache>> = new Map();
   private readonly definedTopics: Map<string, Defined<EventTopic<unknown>>> = new Map();
@@ -78,6 +80,8 @@ export class CachingCore {
     const [appTags, budget] = [new AppTags(changes, everyCache, redis), new LocalBudget(settings.localMaxBytes)];
     this.parts = { redis, changes, appTags, pins: new Pins(changes), budget, reporter, time };
     this.events$ = this.reporter.events$;
+    if (settings.sources.length > 0)
+      this.sources = new AppSources(settings, redis, changes, this.transactions, this.loaders, time, logger);
     if (!this.redis) logger.log('No Redis is configured, so the caches live in this process alone.');
   }
 
@@ -142,8 +146,12 @@ export class CachingCore {
     this.reporter.tracer = tracer;
   }
 
-  /** Resolves once the first connections are open or have failed, so that no event published after it is missed. */
+  /**
+   * Resolves once the first connections are open or have failed, so that no event published after it is missed.
+   * Rejects if a source is not set up as it has to be.
+   */
   async started(): Promise<void> {
+    await this.sources?.verify();
     await Promise.all([...(this.redis?.partitions ?? []).map((partition) => partition.settled()), ...this.groups]);
   }
 
@@ -158,6 +166,7 @@ export class CachingCore {
       servers,
       topics: Object.fromEntries([...this.feeds].map(([name, feeds]) => [name, feeds.health()])),
       undeliveredInvalidations: redis?.undelivered ?? 0,
+      ...(this.sources && { sources: this.sources.health() }),
     };
   }
 
@@ -171,6 +180,7 @@ export class CachingCore {
     for (const { instance } of this.definedTopics.values()) instance.close();
     const { timeout, shutdownTimeout } = this.settings;
     const began = performance.now();
+    await within(timeout, this.sources?.close());
     await within(Math.max(timeout, shutdownTimeout), redis?.idle());
     // The writes that have just failed join the backlog within this turn.
     await nextTurn();
@@ -211,6 +221,8 @@ export class CachingCore {
   }
 
   private createCache(definition: CacheDefinition): CreatedCache {
+    if (this.settings.sources.some(({ name }) => name === definition.name))
+      throw new CacheConfigurationError(`A source has the name "${definition.name}". Give the cache another.`);
     const policy = resolvePolicy(this.settings, definition.name, definition.policy);
     const classes = this.classesOf(definition);
     return createCache({ ...definition, classes }, policy, this.parts);
@@ -246,10 +258,4 @@ export class CachingCore {
     if (this.closing) void this.closing.then(() => feeds.close());
     return feeds;
   }
-}
-
-async function within(milliseconds: number, work: Promise<unknown> | undefined): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, Math.max(milliseconds, 0))))]);
-  clearTimeout(timer);
 }

@@ -16,7 +16,10 @@ interface Session {
   /** Drizzle's own cache of results. */
   readonly cache?: { get(...args: unknown[]): Promise<unknown> };
   transaction(work: Work, ...args: unknown[]): Promise<unknown>;
-  prepareQuery(query: { readonly sql: string }, ...args: unknown[]): { execute(...args: unknown[]): Promise<unknown> };
+  prepareQuery(
+    query: { readonly sql: string; readonly params: unknown[] },
+    ...args: unknown[]
+  ): { execute(...args: unknown[]): Promise<unknown> };
 }
 
 interface Transaction {
@@ -26,6 +29,7 @@ interface Transaction {
 
 export const drizzle: Library<Session> = {
   hasOnlyCallbacks: true,
+  sql: { name: 'Drizzle', ping: (session) => session.prepareQuery({ sql: 'SELECT 1', params: [] }).execute() },
   sourceOf(client) {
     const { session, resultKind } = client as { session?: Session; resultKind?: string };
     if (!hasMethods(session, 'transaction', 'prepareQuery')) return undefined;

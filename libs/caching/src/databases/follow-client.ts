@@ -18,12 +18,12 @@ interface Following {
   readonly undo: Undo;
 }
 
-const followed: WeakMap<TransactionManager, WeakMap<object, Following>> = new WeakMap();
+const followed: WeakMap<TransactionManager, Map<object, Following>> = new WeakMap();
 
 /** Reports the transactions of `client` to `manager`, until undone. A second call for the two gives the same undo. */
 export function followClient(client: unknown, manager: TransactionManager, loaders: LoaderWatch): Undo {
   const [library, source] = recognise(client);
-  const sources = followed.get(manager) ?? new WeakMap<object, Following>();
+  const sources = followed.get(manager) ?? new Map<object, Following>();
   const known = sources.get(source);
   if (known) {
     library.followReplicas?.(client as object, known.follower);
@@ -44,6 +44,14 @@ export function followClient(client: unknown, manager: TransactionManager, loade
   };
   followed.set(manager, sources.set(source, { follower, undo }));
   return undo;
+}
+
+/** For each SQL client that reports to `manager`, a function that sends a query through it. */
+export function pingsOf(manager: TransactionManager): { library: string; ping: () => PromiseLike<unknown> }[] {
+  return [...(followed.get(manager) ?? [])].flatMap(([source, { follower }]) => {
+    const { sql } = follower.library;
+    return sql ? { library: sql.name, ping: (): PromiseLike<unknown> => sql.ping(source) } : [];
+  });
 }
 
 function recognise(client: unknown): [Library, object] {

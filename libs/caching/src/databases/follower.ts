@@ -10,6 +10,8 @@ export interface Library<Source extends object = object> {
   sourceOf(client: object): Source | undefined;
   /** Whether each of its transactions is one call with a callback, so that it needs only `Follower.run`. */
   readonly hasOnlyCallbacks?: boolean;
+  /** For a library that speaks SQL: its name, and how to send a query that reads nothing. */
+  readonly sql?: { readonly name: string; ping(source: Source): PromiseLike<unknown> };
   follow(source: Source, follower: Follower): void;
   /** For replicas that only `client` knows of, and its source does not. */
   followReplicas?(client: object, follower: Follower): void;
@@ -24,7 +26,7 @@ export class Follower {
   constructor(
     private readonly manager: TransactionManager,
     readonly loaders: LoaderWatch,
-    library: Library,
+    readonly library: Library,
   ) {
     if (!library.hasOnlyCallbacks) this.undos.push(manager.keepCallersApart());
   }
@@ -73,13 +75,13 @@ export class Follower {
 
   /** Runs `work` inside a new transaction, which it has to end. The caller stays outside. */
   within<T>(work: (transaction: FollowedTransaction) => T): T {
-    const handle = this.manager.begin();
+    const handle = this.manager.begin(this.library.sql !== undefined);
     return handle.run(() => work(new FollowedTransaction(handle)));
   }
 
   /** For a transaction without a callback. The caller that awaits its start is inside from then on. */
   begin<T>(start: (transaction: FollowedTransaction) => Promise<T>): Promise<T> {
-    const handle = this.manager.begin();
+    const handle = this.manager.begin(this.library.sql !== undefined);
     return handle.start(() => start(new FollowedTransaction(handle)));
   }
 

@@ -7,6 +7,7 @@ type Work = (transactor: Transactor) => unknown;
 /** A Knex instance is a function that hands its calls to this. */
 interface Context {
   transaction(work?: Work | object | null, ...args: unknown[]): Promise<Transactor> | Running;
+  raw(sql: string): PromiseLike<unknown>;
   withUserParams(...args: unknown[]): { readonly context: Context };
 }
 
@@ -24,6 +25,7 @@ interface Transactor {
 }
 
 export const knex: Library<Context> = {
+  sql: { name: 'Knex', ping: (context) => context.raw('SELECT 1') },
   sourceOf(client) {
     const { context } = client as { context?: Context };
     return hasMethods(context, 'transaction', 'queryBuilder', 'withUserParams') ? context : undefined;

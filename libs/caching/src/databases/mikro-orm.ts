@@ -29,6 +29,7 @@ interface Driver {
 
 /** All the entity managers of one ORM share its driver. */
 export const mikroOrm: Library<Driver> = {
+  sql: { name: 'MikroORM', ping: (driver) => driver.getConnection('write').execute('SELECT 1') },
   sourceOf(client) {
     const { em = client } = client as { em?: object };
     return [client, em].find(isMikroOrm)?.driver;

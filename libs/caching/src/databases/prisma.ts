@@ -7,6 +7,7 @@ type Work = (client: object) => Promise<unknown>;
 
 interface PrismaClient extends Extensible {
   $transaction(work: Work | unknown[], ...args: unknown[]): Promise<unknown>;
+  $queryRawUnsafe(sql: string): PromiseLike<unknown>;
   _createItxClient(transaction: object, ...args: unknown[]): object;
   _request(request: Request): Promise<unknown>;
 }
@@ -28,6 +29,7 @@ export const prisma: Library<PrismaClient> = {
     const original = originalOf(client) ?? client;
     return hasMethods(original, '$transaction', '$connect') ? (original as PrismaClient) : undefined;
   },
+  sql: { name: 'Prisma', ping: (client) => client.$queryRawUnsafe('SELECT 1') },
   followReplicas: followPrismaReplicas,
   follow(client, follower) {
     expectInsides(client, '_originalClient');

@@ -29,6 +29,7 @@ interface Transaction {
 }
 
 export const sequelize: Library<Sequelize> = {
+  sql: { name: 'Sequelize', ping: (client) => client.query('SELECT 1') },
   sourceOf: (client) =>
     hasMethods(client, 'transaction', 'query', 'getQueryInterface') ? (client as Sequelize) : undefined,
   follow(client, follower) {

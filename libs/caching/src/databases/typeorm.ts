@@ -10,6 +10,7 @@ interface DataSource {
   readonly queryResultCache?: { isExpired(saved: unknown): boolean };
   /** SQLite's drivers have one runner, which every caller shares. */
   readonly driver: { readonly queryRunner?: QueryRunner; readonly isReplicated?: boolean };
+  query(sql: string): Promise<unknown>;
   createQueryRunner(mode?: 'master' | 'slave', ...args: unknown[]): QueryRunner;
 }
 
@@ -33,6 +34,7 @@ interface QueryRunner {
 /** Every transaction of TypeORM goes through a `QueryRunner`, those that `save` and `remove` open included. */
 export const typeOrm: Library<DataSource> = {
   sourceOf: (client) => (isDataSource(client) ? (client as DataSource) : undefined),
+  sql: { name: 'TypeORM', ping: (dataSource) => dataSource.query('SELECT 1') },
   follow(dataSource, follower) {
     let shared: QueryRunner | undefined;
     follower.intercept(dataSource.manager, 'transaction', (transaction, ...args) =>

@@ -105,7 +105,7 @@ export class CacheRegistry implements OnModuleInit, OnApplicationBootstrap, OnAp
   async onApplicationBootstrap(): Promise<void> {
     await this.closingOnFailure(() => this.followProviders('onApplicationBootstrap'));
     for (const line of unmatchedNames(this.settings, this.cacheNames(), this.core.topicNames())) this.logger.warn(line);
-    return this.core.started();
+    return this.closingOnFailure(() => this.core.started());
   }
 
   /** The last hook, which runs after the HTTP server has drained. */
@@ -143,9 +143,9 @@ export class CacheRegistry implements OnModuleInit, OnApplicationBootstrap, OnAp
   }
 
   /** Nest runs no shutdown hook after a failed bootstrap. */
-  private async closingOnFailure(step: () => void): Promise<void> {
+  private async closingOnFailure(step: () => void | Promise<void>): Promise<void> {
     try {
-      step();
+      await step();
     } catch (error) {
       await this.core.close();
       throw error;

@@ -2,6 +2,14 @@ import type { RedisOptions as ClientOptions } from 'ioredis';
 import type { CacheClass } from '../values/classes.js';
 import type { Duration } from './duration.js';
 
+/** A database that tells the cache of its changes. `postgres` in the subpath `/postgres` makes one. */
+export interface Source {
+  /** Stands for it in `health()`, and in every process of the app. */
+  readonly name: string;
+  /** What it watches. An entry that was loaded under another coverage is a miss. */
+  readonly coverage: string;
+}
+
 /** Checked once, at start-up. Any value may also arrive as a string, from the environment or from YAML. */
 export interface CachingOptions {
   /**
@@ -17,6 +25,8 @@ export interface CachingOptions {
   followTransactions?: boolean;
   /** Database clients to follow from the start, as `CacheFactory.followTransactions` does. */
   clients?: readonly object[] | null;
+  /** Databases that tell the cache of their changes, such as `postgres({ url })`. */
+  sources?: readonly Source[] | null;
   /** How long a small call waits on Redis. A large transfer gets longer. Default: `'1s'`. */
   timeout?: Duration | null;
   /** How long shutdown keeps trying to deliver invalidations that Redis has not confirmed. Default: `'10s'`. */
@@ -70,6 +80,8 @@ export interface CachePolicy {
   staleIfError?: Duration | null;
   /** A value that is loaded within this time of its invalidation lives only until that time is over. */
   replicaLag?: Duration | null;
+  /** Says that the keys tell apart callers whom a source answers differently, as under row-level security. */
+  scopedKeys?: boolean;
   /** Gives the same answer when the loader outlasts this. Needs `staleIfError`. */
   softTimeout?: Duration | null;
   /** `'frozen'`, the default: callers share one read-only value. `'copy'`: each gets its own. */

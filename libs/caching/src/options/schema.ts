@@ -3,6 +3,7 @@ import { LONGEST_SYSTEM_DELAY } from '../time/time-provider.js';
 import type { CachePolicy, CachingOptions, TopicOptions } from './caching-options.interface.js';
 import { byName, duration, finiteDuration, flag, integer, name, number, oneOf, section, switchable } from './fields.js';
 import { withoutBraces } from './redis-schema.js';
+import { sourcesSchema } from './sources.js';
 
 // The schemas fill in no defaults: layers merge field by field, so each has to show what it left unset.
 
@@ -27,6 +28,7 @@ export const policySchema = section({
   lock: section({ distributed: flag, wait: finiteDuration, expiry: finiteDuration }),
   rehydrate: switchable(rehydrateSchema),
   replicaLag: finiteDuration,
+  scopedKeys: flag,
   staleIfError: finiteDuration,
   softTimeout: duration,
   values: oneOf('frozen', 'copy'),
@@ -65,6 +67,7 @@ export const optionsSchema = section(
     enabled: flag,
     followTransactions: flag,
     clients: z.array(z.unknown(), 'must be a list of database clients.').nullish(),
+    sources: sourcesSchema,
     timeout: realTime,
     shutdownTimeout: realTime,
     localMaxBytes: integer(1),

@@ -1,10 +1,11 @@
 import type { CacheClass } from '../values/classes.js';
-import type { CacheProvider } from './caching-options.interface.js';
+import type { CacheProvider, Source } from './caching-options.interface.js';
 import { didYouMean, invalid, invalidOptions, type Named, validate, withoutUnset } from './fields.js';
 import { HEAP_LIMIT } from './heap-limit.js';
 import { foldName } from './names.js';
 import { parseRedis, type RedisSettings } from './redis-settings.js';
 import { type OptionFields, optionsSchema, type PolicyFields, policySchema, type TopicFields } from './schema.js';
+import { tagOfSources } from './sources.js';
 
 export { checkName } from './names.js';
 export type { RedisSettings } from './redis-settings.js';
@@ -17,6 +18,9 @@ export interface Settings {
   readonly enabled: boolean;
   readonly followTransactions: boolean;
   readonly clients: readonly unknown[];
+  readonly sources: readonly Source[];
+  /** Stands for the sources, on each entry that is loaded while they are watched. */
+  readonly sourcesTag: string | undefined;
   readonly timeout: number;
   readonly shutdownTimeout: number;
   readonly localMaxBytes: number;
@@ -38,6 +42,7 @@ export interface ResolvedRehydrate {
 export interface ResolvedPolicy {
   /** The root option. */
   readonly enabled: boolean;
+  readonly sourcesTag: string | undefined;
   readonly provider: CacheProvider;
   readonly topic: string;
   /** The policy's, else the provider's default. The one-hour floor is left to the write path. */
@@ -55,6 +60,7 @@ export interface ResolvedPolicy {
   readonly rehydrate: ResolvedRehydrate | undefined;
   /** 0 for none. */
   readonly replicaLag: number;
+  readonly scopedKeys: boolean;
   readonly staleIfError: number;
   readonly softTimeout: number | undefined;
   readonly values: 'frozen' | 'copy';
@@ -90,6 +96,8 @@ export function parseOptions(input: unknown): Settings {
     enabled: options.enabled ?? true,
     followTransactions: options.followTransactions ?? true,
     clients: options.clients ?? [],
+    sources: options.sources ?? [],
+    sourcesTag: tagOfSources(options.sources ?? []),
     timeout: options.timeout ?? SECOND,
     shutdownTimeout: options.shutdownTimeout ?? 10 * SECOND,
     localMaxBytes: options.localMaxBytes ?? HEAP_LIMIT / 4,
@@ -129,6 +137,7 @@ export function resolvePolicy(settings: Settings, name: string, policy: unknown)
   const compress = overlay(...layers.map((layer) => layer?.compress || undefined));
   return {
     enabled: settings.enabled,
+    sourcesTag: settings.sourcesTag,
     provider,
     topic: merged.topic ?? 'default',
     ttl: merged.ttl ?? settings.providers?.[provider]?.defaultTtl,
@@ -144,6 +153,7 @@ export function resolvePolicy(settings: Settings, name: string, policy: unknown)
       ? completeRehydrate(overlay(...layers.map((layer) => layer?.rehydrate || undefined)), subject)
       : undefined,
     replicaLag: merged.replicaLag ?? 0,
+    scopedKeys: merged.scopedKeys ?? false,
     staleIfError: merged.staleIfError ?? 0,
     softTimeout,
     values: merged.values ?? 'frozen',

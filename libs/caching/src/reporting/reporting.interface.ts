@@ -66,12 +66,27 @@ export interface TopicHealth {
   readonly sinceCurrent: number;
 }
 
+export interface SourceHealth {
+  /** Whether some process of the app is reading the source's changes. */
+  readonly up: boolean;
+  /** Why this process's last attempt failed. */
+  readonly cause?: string;
+  /** Milliseconds since the changes were last read, and `Infinity` if they never were. */
+  readonly lag: number;
+  /** Tables that lack their trigger. */
+  readonly unwatched: readonly string[];
+  /** How many queries have kept a loader's result from being stored. */
+  readonly uncached: number;
+}
+
 export interface CachingHealth {
   /** `none`: memory only. `degraded`: calls time out or are refused, or some servers of a cluster are down. */
   readonly redis: 'none' | 'up' | 'degraded' | 'down';
   readonly servers: readonly ServerHealth[];
   readonly topics: Readonly<Record<string, TopicHealth>>;
   readonly undeliveredInvalidations: number;
+  /** By name, if the app has any. */
+  readonly sources?: Readonly<Record<string, SourceHealth>>;
 }
 
 export interface TracedOperation {

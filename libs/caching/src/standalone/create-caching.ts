@@ -19,9 +19,13 @@ export class StandaloneCaching extends Caching {
   /** Waits for the calls under way and for undelivered invalidations, and then closes the connections. */
   readonly close: () => Promise<void>;
 
+  /** Resolves once it has connected. Rejects with `CacheConfigurationError` if a source is not set up as it has to be. */
+  readonly ready: () => Promise<void>;
+
   /** @internal */
-  constructor(core: CachingCore) {
+  constructor(core: CachingCore, started: Promise<void>) {
     super(core);
+    this.ready = (): Promise<void> => started;
     this.close = (): Promise<void> => core.close();
   }
 }
@@ -46,5 +50,7 @@ export function createCaching(
     void core.close();
     throw error;
   }
-  return new StandaloneCaching(core);
+  const started = core.started();
+  started.catch((error: Error) => logger.error(error.message));
+  return new StandaloneCaching(core, started);
 }

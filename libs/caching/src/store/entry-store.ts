@@ -131,6 +131,15 @@ export interface EntryStore {
   clear(): Promise<boolean>;
 }
 
+/** What the processes of an app share about one source. */
+export interface SourceStore {
+  /** It has marks only. */
+  readonly entries: EntryStore;
+  readonly note: { read(): Promise<string | undefined>; write(text: string): void };
+  /** Whether Redis has confirmed every invalidation that it was slow to take. */
+  owesNothing(): boolean;
+}
+
 /** The app's caches in other processes. */
 export interface OtherCaches {
   /** Invalidates a tag in all that this process does not define, and in the `memory` caches of other processes. */

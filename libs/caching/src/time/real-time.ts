@@ -35,3 +35,12 @@ export function checkRealTime(): void {
     'Fake timers were on when nestjs-coherent-cache was loaded, and Redis needs the real ones. Import it before you fake them.',
   );
 }
+
+/** What `work` gives, or `undefined` if it takes longer. */
+export async function within<T>(milliseconds: number, work: Promise<T> | undefined): Promise<T | undefined> {
+  let timer: NodeJS.Timeout | undefined;
+  const deadline = new Promise<undefined>(
+    (resolve) => (timer = setTimeout(resolve, Math.max(milliseconds, 0), undefined)),
+  );
+  return Promise.race([work, deadline]).finally(() => clearTimeout(timer));
+}

@@ -191,7 +191,9 @@ export class EntryReads {
     const lifetime = lifetimeLeft(header, view.look());
     const isPlain = (stamp === view.written || stamp === view.loaded) && tags.length + header.sources.length === 0;
     const unverified = isPlain ? undefined : this.checkMarks(read, header);
-    if (unverified === false || header.version !== this.cache.version || Number.isNaN(lifetime))
+    const { version, sourcesTag } = this.cache;
+    const isUnwatched = sourcesTag !== undefined && stamp.startsWith(view.loaded) && !tags.includes(sourcesTag);
+    if (unverified === false || header.version !== version || isUnwatched || Number.isNaN(lifetime))
       return { header: header.text };
     const sources = header.sources.length === 0 ? NO_SOURCES : header.sources.filter((_, at) => at % 2 === 0);
     const renewal = this.needs.renewal ? readRenewal(header.renewal) : undefined;

@@ -8,7 +8,7 @@ import { Partition } from '../../redis/partition/partition.js';
 import type { RedisClient } from '../../redis/redis-client.js';
 import type { Metronome } from '../../time/metronome.js';
 import { nextTurn } from '../../time/real-time.js';
-import type { CacheListener, EntryStore, OtherCaches } from '../entry-store.js';
+import type { CacheListener, EntryStore, OtherCaches, SourceStore } from '../entry-store.js';
 import type { Intent } from '../intents.js';
 import { migrateFormatOne } from '../migration/format-one.js';
 import { Backlog } from './backlog.js';
@@ -16,6 +16,7 @@ import { IntentWatch, RedisIntent } from './redis-intents.js';
 import { RedisStore } from './redis-store.js';
 import { keepRegistry } from './registry-upkeep.js';
 import { SharedMarks } from './shared-marks.js';
+import { SourceNote } from './source-note.js';
 import { Sweeper } from './sweeper.js';
 import { Turns } from './turns.js';
 
@@ -52,12 +53,21 @@ export class RedisBackend implements OtherCaches {
   open(cacheName: string, kind: string, version: string, policy: ResolvedPolicy): EntryStore {
     const name = escapeName(cacheName);
     const topic = this.topicNamed(policy.topic);
-    const cache = { name, kind, version, grace: policy.staleIfError, compressAbove: policy.compressAbove };
+    const { staleIfError: grace, compressAbove, sourcesTag } = policy;
+    const cache = { name, kind, version, grace, compressAbove, sourcesTag };
     const feeds = this.follow(name, kind, topic);
     const listen: EntryStore['listen'] = (listener) => void topic.listeners.set(name, listener);
     const turns = new Turns(name, this.busy, this.client.queueBudget, this.client.timeout);
     this.defined.add(name);
     return new RedisStore(cache, policy, turns, feeds, listen, this.marks, this.backlog);
+  }
+
+  openSource(name: string, policy: ResolvedPolicy): SourceStore {
+    return {
+      entries: this.open(name, 'value', '', policy),
+      note: new SourceNote(this.partition(0), escapeName(name)),
+      owesNothing: () => this.undelivered === 0 && !this.shutdown.signal.aborted,
+    };
   }
 
   async invalidate(type: Invalidation, subject: string): Promise<boolean> {

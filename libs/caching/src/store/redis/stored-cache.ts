@@ -9,6 +9,8 @@ export interface StoredCache {
   readonly grace: number;
   /** In bytes. `Infinity` for no compression. */
   readonly compressAbove: number;
+  /** A loaded entry without this tag was loaded while the app's sources were not watched. */
+  readonly sourcesTag?: string;
 }
 
 /** As a header has it. */

@@ -1,0 +1,35 @@
+import type { Frame } from '../coherence/call-context.js';
+import type { SourceMarks } from '../coherence/source-marks.js';
+import type { SourceRead } from '../coherence/source-read.js';
+import type { SourceTransaction } from '../coherence/source-transaction.js';
+import type { Source } from '../options/caching-options.interface.js';
+import type { CacheLogger, SourceHealth } from '../reporting/reporting.interface.js';
+import type { SteadyClock } from '../time/steady-clock.js';
+
+/** All that the core knows of a source. */
+export interface OpenableSource extends Source {
+  open(marks: SourceMarks, app: SourceHost): OpenSource;
+}
+
+export interface OpenSource {
+  /** Resolves once the first attempt to catch up has ended, however that went. */
+  readonly firstAttempt: Promise<void>;
+  /** For the end of start-up. Rejects with `CacheConfigurationError` if the source cannot keep its promise. */
+  verify(): Promise<void>;
+  health(): SourceHealth;
+  close(): Promise<void>;
+}
+
+/** What an app offers to its sources. */
+export interface SourceHost {
+  readonly time: SteadyClock;
+  readonly timeout: number;
+  readonly logger: CacheLogger;
+  /** Where the calling code is. */
+  readonly caller: Frame | undefined;
+  /** Call it as a query is sent. Gives nothing outside a loader. */
+  beginRead(caller: Frame | undefined): SourceRead | undefined;
+  openTransaction(): SourceTransaction;
+  /** Sends a query through each followed SQL client, in a loader of its own. A client that cannot connect is left out. */
+  tryClients(): Promise<{ readonly library: string; readonly loader: object }[]>;
+}

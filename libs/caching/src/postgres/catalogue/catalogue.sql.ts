@@ -1,0 +1,115 @@
+/** Tells this installation from a clone, and from other databases. Any role may ask, in any transaction. */
+export const IDENTITY: string = `(SELECT d.oid || ':' || pg_catalog.obj_description(n.oid, 'pg_namespace')
+  FROM pg_catalog.pg_database d, pg_catalog.pg_namespace n
+  WHERE d.datname = pg_catalog.current_database() AND n.nspname = 'coherent_cache')`;
+
+/**
+ * The version of a relation changes with each catalogue row that bears on it. `xmin` also shows a change that was taken
+ * back, such as a trigger that was off for a moment. None of this takes a lock on a user's table.
+ */
+const VERSIONS = `
+WITH schemas AS (
+  SELECT oid, nspname FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'coherent_cache')
+), parts (relation, xid) AS (
+  SELECT oid, xmin FROM pg_class
+  UNION ALL SELECT attrelid, xmin FROM pg_attribute WHERE attrelid >= 16384 AND attnum > 0
+  UNION ALL SELECT a.attrelid, e.xmin FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+    JOIN pg_enum e ON e.enumtypid IN (t.oid, t.typelem, t.typbasetype) WHERE a.atttypid >= 16384
+  UNION ALL SELECT c.oid, m.xmin FROM pg_class c, pg_auth_members m WHERE c.relrowsecurity
+  UNION ALL SELECT tgrelid, xmin FROM pg_trigger
+  UNION ALL SELECT polrelid, xmin FROM pg_policy
+  UNION ALL SELECT ev_class, xmin FROM pg_rewrite
+  UNION ALL SELECT conrelid, xmin FROM pg_constraint
+  UNION ALL SELECT indrelid, xmin FROM pg_index
+  UNION ALL SELECT unnest(ARRAY[inhrelid, inhparent]), xmin FROM pg_inherits
+  UNION ALL SELECT srrelid, xmin FROM pg_subscription_rel
+), relations AS (
+  SELECT c.oid, s.nspname, c.relname, v.version
+  FROM (SELECT relation, count(*) || '.' || sum(xid::text::bigint) AS version FROM parts GROUP BY 1) v
+  JOIN pg_class c ON c.oid = v.relation JOIN schemas s ON s.oid = c.relnamespace
+  WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
+), routines AS (
+  SELECT name, count(*) || '.' || sum(xmin::text::bigint) AS version, bool_or(may_read) AS may_read,
+    bool_or(may_write) AS may_write, bool_or(may_read AND takes_row) AS takes_row
+  FROM (
+    SELECT p.proname AS name, p.xmin, p.provolatile = 'v' AS may_write,
+      p.pronargs > 0 AND (SELECT typtype IN ('c', 'p') FROM pg_type WHERE oid = p.proargtypes[0]) AS takes_row,
+      CASE WHEN p.prokind = 'a' THEN NOT EXISTS (SELECT FROM pg_depend WHERE objid = p.oid AND deptype = 'e')
+        WHEN p.provolatile = 's' THEN l.lanname NOT IN ('c', 'internal') OR p.proname ~ '^(crosstab|connectby)'
+        ELSE p.provolatile = 'v' END AS may_read
+    FROM pg_proc p JOIN schemas s ON s.oid = p.pronamespace JOIN pg_language l ON l.oid = p.prolang
+    UNION ALL
+    SELECT o.oprname, p.xmin, false, false, p.provolatile <> 'i' AND l.lanname NOT IN ('c', 'internal')
+    FROM pg_operator o JOIN schemas s ON s.oid = o.oprnamespace JOIN pg_proc p ON p.oid = o.oprcode
+    JOIN pg_language l ON l.oid = p.prolang
+  ) each GROUP BY 1
+), installation AS (
+  SELECT ${IDENTITY} AS identity
+  FROM pg_namespace n JOIN pg_class log ON log.relnamespace = n.oid AND log.relname = 'log'
+  WHERE n.nspname = 'coherent_cache' AND has_schema_privilege('public', n.oid, 'USAGE')
+), fingerprint AS (
+  SELECT to_hex(hashtextextended(concat_ws(' ', (SELECT identity FROM installation),
+    (SELECT sum(hashtextextended(concat_ws(' ', nspname, relname, version), 0)) FROM relations),
+    (SELECT sum(hashtextextended(name || version, 0)) FROM routines)), 0)) AS fingerprint
+)`;
+
+export const FINGERPRINT: string = `${VERSIONS} SELECT fingerprint FROM fingerprint`;
+
+const COLUMNS = `
+SELECT json_agg(json_build_object(
+  'name', a.attname, 'isNotNull', a.attnotnull,
+  'type', CASE WHEN t.oid IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THEN 'integer'
+    WHEN t.oid = 'uuid'::regtype THEN 'uuid'
+    WHEN t.typtype = 'e' OR t.oid IN ('text'::regtype, 'varchar'::regtype) AND k.collisdeterministic THEN 'text' END,
+  'isEnum', t.typtype = 'e',
+  'isUnique', EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid
+    AND i.indnkeyatts = 1 AND i.indkey[0] = a.attnum AND i.indpred IS NULL),
+  'isKey', EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid
+      AND (i.indkey[0] = a.attnum OR i.indisunique AND a.attnum = ANY (i.indkey[0:i.indnkeyatts - 1])))
+    OR EXISTS (SELECT FROM pg_constraint f WHERE f.conrelid = c.oid AND f.contype = 'f' AND a.attnum = ANY (f.conkey)),
+  'references', (SELECT json_build_object('relation', f.confrelid::regclass, 'column', r.attname) FROM pg_constraint f
+    JOIN pg_attribute r ON r.attrelid = f.confrelid AND r.attnum = f.confkey[1]
+    WHERE f.conrelid = c.oid AND f.contype = 'f' AND f.convalidated AND f.conkey = ARRAY[a.attnum] ORDER BY f.oid LIMIT 1)
+) ORDER BY a.attnum)
+FROM pg_attribute a JOIN pg_type own ON own.oid = a.atttypid
+JOIN pg_type t ON t.oid = coalesce(nullif(own.typbasetype, 0), own.oid)
+LEFT JOIN pg_collation k ON k.oid = a.attcollation
+WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped`;
+
+/** The four triggers share one function, whose first line lists the key columns. */
+const TRIGGER = `
+SELECT json_build_object('routine', p.proname, 'keys', split_part(p.prosrc, E'\\n', 1))
+FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid
+WHERE g.tgrelid = c.oid AND g.tgenabled = 'A' AND p.pronamespace = to_regnamespace('coherent_cache')
+GROUP BY p.oid HAVING count(DISTINCT g.tgtype) = 4`;
+
+export const CATALOGUE: string = `${VERSIONS}
+SELECT json_build_object(
+  'fingerprint', (SELECT fingerprint FROM fingerprint),
+  'identity', (SELECT identity FROM installation),
+  'serverVersion', current_setting('server_version_num')::int,
+  'isReplica', pg_is_in_recovery(),
+  'enums', ARRAY(SELECT typname FROM pg_type WHERE typtype = 'e'),
+  'routines', ARRAY(SELECT json_build_object('name', name, 'version', version, 'mayRead', may_read,
+    'mayWrite', may_write, 'takesRow', takes_row) FROM routines),
+  'relations', ARRAY(SELECT json_build_object(
+    'id', c.oid::regclass, 'schema', r.nspname, 'name', r.relname, 'version', r.version,
+    'kind', CASE WHEN EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid IN (c.oid, pg_partition_root(c.oid)))
+        THEN 'subscribed table'
+      WHEN c.relkind = 'v' THEN 'view' WHEN c.relkind = 'm' THEN 'materialized view'
+      WHEN c.relkind = 'f' THEN 'foreign table' WHEN c.relkind = 'S' THEN 'sequence'
+      WHEN EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+        THEN 'table of an extension'
+      ELSE 'table' END,
+    'root', coalesce(pg_partition_root(c.oid), c.oid)::regclass,
+    'parents', ARRAY(SELECT inhparent::regclass FROM pg_inherits WHERE inhrelid = c.oid AND NOT c.relispartition),
+    'hasRowSecurity', c.relrowsecurity,
+    'queries', CASE WHEN c.relkind = 'v' THEN ARRAY[pg_get_viewdef(c.oid)] ELSE ARRAY(
+      SELECT 'SELECT ' || pg_get_expr(polqual, polrelid) FROM pg_policy
+      WHERE polrelid = c.oid AND c.relrowsecurity AND polqual IS NOT NULL) END,
+    'mayRedirectWrites', c.relkind = 'v' OR c.relhasrules OR EXISTS (SELECT FROM pg_trigger
+      WHERE tgrelid = c.oid AND NOT tgisinternal AND tgname !~ '^coherent_cache_'),
+    'columns', coalesce((${COLUMNS}), '[]'),
+    'trigger', (${TRIGGER})
+  ) FROM relations r JOIN pg_class c ON c.oid = r.oid ORDER BY r.nspname, r.relname)
+)`;

@@ -1,0 +1,167 @@
+import { markId } from '../marks.js';
+import { keysOfTrigger } from '../triggers/trigger.sql.js';
+import type { CatalogueRows, Column, Relation, Routine } from './rows.js';
+
+/** Tables whose rows can be read or written through one another: partitions, or parents and their children. */
+export class Family {
+  readonly members: Relation[] = [];
+  /** The names under which its changes are logged. Only inheritance has several. */
+  readonly roots: Set<string> = new Set();
+
+  private columns: ReadonlySet<string> | undefined;
+
+  /** The columns that every member's trigger logs, with the type that they have now. */
+  get keyColumns(): ReadonlySet<string> {
+    return (this.columns ??= this.members.map(loggedColumns).reduce((all, each) => intersect(all, each)));
+  }
+}
+
+/** What a database's schema was at one moment. */
+export class Catalogue {
+  readonly routines: ReadonlyMap<string, Routine>;
+  readonly enums: ReadonlySet<string>;
+  /** In lower case, the functions that may write, and the relations whose writes may go unreported. */
+  readonly writingFunctions: ReadonlySet<string>;
+  readonly redirectingRelations: ReadonlySet<string>;
+  /** The entries of `except` that name nothing. */
+  readonly unmatched: string[] = [];
+
+  private readonly byId: ReadonlyMap<string, Relation>;
+  private readonly byName: Map<string, Relation[]> = new Map();
+  private readonly families: Map<string, Family> = new Map();
+  private readonly excepted: Set<string> = new Set();
+  private readonly depths: Map<string, number> = new Map();
+
+  constructor(
+    readonly rows: CatalogueRows,
+    except: readonly string[],
+  ) {
+    const { relations, routines, enums } = rows;
+    const namesOf = (named: readonly { name: string }[]): Set<string> =>
+      new Set(named.map(({ name }) => name.toLowerCase()));
+    this.routines = new Map(routines.map((routine) => [routine.name, routine]));
+    this.enums = new Set(enums);
+    this.writingFunctions = namesOf(routines.filter(({ mayWrite }) => mayWrite));
+    this.redirectingRelations = namesOf(relations.filter(({ mayRedirectWrites }) => mayRedirectWrites));
+    this.byId = new Map(relations.map((relation) => [relation.id, relation]));
+    for (const relation of relations) {
+      if (!this.byName.get(relation.name)?.push(relation)) this.byName.set(relation.name, [relation]);
+    }
+    this.gatherFamilies();
+    for (const pattern of except) {
+      const matches = matching(relations, pattern);
+      if (matches.length === 0) this.unmatched.push(pattern);
+      for (const { id } of matches) this.excepted.add(id);
+    }
+  }
+
+  /** The tables that are to have a trigger. */
+  get tables(): Relation[] {
+    return this.rows.relations.filter((relation) => relation.kind === 'table' && !this.isExcepted(relation));
+  }
+
+  get unwatched(): Relation[] {
+    return this.tables.filter((table) => !this.isWatched(table));
+  }
+
+  /** Without a schema it is each relation of that name, since a connection may have any `search_path`. */
+  find(schema: string | undefined, name: string): readonly Relation[] {
+    const named = this.byName.get(name) ?? [];
+    return schema === undefined ? named : named.filter((relation) => relation.schema === schema);
+  }
+
+  rootOf(relation: Relation): Relation {
+    return this.byId.get(relation.root) ?? relation;
+  }
+
+  familyOf({ id }: Relation): Family {
+    return this.families.get(id) as Family;
+  }
+
+  isExcepted({ id, root }: Relation): boolean {
+    return this.excepted.has(id) || this.excepted.has(root);
+  }
+
+  isWatched({ kind, trigger }: Relation): boolean {
+    return kind === 'table' && trigger !== null && this.rows.identity !== null;
+  }
+
+  /** Higher where fewer rows are likely to share a value: a project's tasks are fewer than a tenant's. */
+  selectivityOf({ isUnique, isEnum, references }: Column): number {
+    return isUnique ? Infinity : isEnum ? 0 : references ? this.depthOf(references.relation) : 1.5;
+  }
+
+  /** The marks of all that is defined otherwise in `earlier`. */
+  changesSince(earlier: Catalogue): Set<string> {
+    const [before, after] = [earlier.versions(), this.versions()];
+    const ids = new Set<string>();
+    for (const [name, { version, reaches }] of [...before, ...after]) {
+      if (before.get(name)?.version === version && after.get(name)?.version === version) continue;
+      for (const id of reaches()) ids.add(markId.anyRow(id)).add(markId.everyRow(id));
+    }
+    return ids;
+  }
+
+  private versions(): Map<string, { version: string; reaches: () => string[] }> {
+    // A new table may hide one of its name from some connections.
+    const ofRelations = this.rows.relations.map(({ id, name, version }) => {
+      const reaches = (): string[] => this.find(undefined, name).flatMap((each) => [...this.familyOf(each).roots]);
+      return [id, { version, reaches }] as const;
+    });
+    const ofRoutines = this.rows.routines.map(
+      ({ name, version }) => [idOfRoutine(name), { version, reaches: () => [idOfRoutine(name)] }] as const,
+    );
+    return new Map([...ofRelations, ...ofRoutines]);
+  }
+
+  private gatherFamilies(): void {
+    const kin = new Map<string, string[]>(this.rows.relations.map(({ id }) => [id, []]));
+    for (const { id, root, parents } of this.rows.relations) {
+      for (const other of [root, ...parents]) if (kin.get(other)?.push(id)) kin.get(id)?.push(other);
+    }
+    for (const { id: first } of this.rows.relations) {
+      if (this.families.has(first)) continue;
+      const [family, reached] = [new Family(), new Set([first])];
+      for (const id of reached) {
+        const member = this.byId.get(id) as Relation;
+        this.families.set(id, family);
+        family.members.push(member);
+        family.roots.add(member.root);
+        for (const other of kin.get(id) ?? []) reached.add(other);
+      }
+    }
+  }
+
+  /** The length of the longest chain of foreign keys that starts at this table. */
+  private depthOf(id: string): number {
+    if (!this.depths.has(id)) {
+      this.depths.set(id, 0);
+      const parents = this.byId.get(id)?.columns.flatMap(({ references }) => references?.relation ?? []) ?? [];
+      this.depths.set(id, 1 + Math.max(0, ...parents.map((parent) => this.depthOf(parent))));
+    }
+    return this.depths.get(id) as number;
+  }
+}
+
+export function idOfRoutine(name: string): string {
+  return `${name}()`;
+}
+
+function loggedColumns({ trigger, columns }: Relation): ReadonlySet<string> {
+  const logged = new Map(trigger ? keysOfTrigger(trigger.keys) : []);
+  return new Set(columns.filter(({ name, type }) => logged.get(name) === type).map(({ name }) => name));
+}
+
+function intersect(some: ReadonlySet<string>, others: ReadonlySet<string>): ReadonlySet<string> {
+  return new Set([...some].filter((each) => others.has(each)));
+}
+
+/** Letter case counts only where some relation has that very spelling. */
+function matching(relations: readonly Relation[], pattern: string): readonly Relation[] {
+  const by = (fold: (text: string) => string): Relation[] =>
+    relations.filter(({ schema, name }) =>
+      [name, `${schema}.${name}`, `${schema}.*`].map(fold).includes(fold(pattern.replaceAll('"', ''))),
+    );
+  const exact = by((text) => text);
+  return exact.length > 0 ? exact : by((text) => text.toLowerCase());
+}

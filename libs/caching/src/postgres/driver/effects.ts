@@ -1,0 +1,50 @@
+import type { Catalogue } from '../catalogue/catalogue.js';
+import type { Result } from '../queries/plans.js';
+
+/** What a statement may have changed. */
+export type Effect = 'nothing' | 'rows' | 'schema';
+
+const CONTROL =
+  /^(BEGIN|START|COMMIT|ROLLBACK|SAVEPOINT|RELEASE|SET|RESET|LOCK|DISCARD|DEALLOCATE|(UN)?LISTEN|NOTIFY|PREPARE)$/;
+const READS = /^(SELECT|SHOW|EXPLAIN|FETCH|MOVE|DECLARE|CLOSE|ANALYZE|VACUUM)$/;
+const WRITES = /^(INSERT|UPDATE|DELETE|MERGE|COPY)$/;
+/** A SELECT may write through a CTE or a prepared statement. */
+const WRITING_WORD = /\b(?:insert|delete|merge|execute|update(?<!\b(?:for|key)\s+update))\b/i;
+const WORD = /[\p{L}_][\p{L}\d_$]*/gu;
+
+/** It goes by the server's reply and by words, since most statements are outside loaders and need no parsing. */
+export function effectOf(text: string, results: readonly Result[], catalogues: readonly Catalogue[]): Effect {
+  let effect: Effect = 'nothing';
+  for (const { command, rowCount } of results) {
+    if (command === null || (CONTROL.test(command) && !/^\s*commit\s+prepared/i.test(text))) continue;
+    const isWrite = WRITES.test(command);
+    if (!isWrite && !READS.test(command)) return 'schema';
+    const mayHide = isWrite
+      ? rowCount !== 0 || /\bwith\b/i.test(text) || catalogues.some((each) => mentions(text, each.redirectingRelations))
+      : WRITING_WORD.test(text);
+    if (mayHide || catalogues.some((each) => mentions(text, each.writingFunctions))) effect = 'rows';
+  }
+  return effect;
+}
+
+export function onlyControls(results: readonly Result[]): boolean {
+  return results.every(({ command }) => command === null || CONTROL.test(command));
+}
+
+export function nameOfTemporary(text: string): string | undefined {
+  return /\btemp(?:orary)?\s+(?:table\s+|view\s+)?(?:if\s+not\s+exists\s+)?"?([\p{L}\d_$]+)/iu
+    .exec(text)?.[1]
+    ?.toLowerCase();
+}
+
+/** `names` are in lower case. */
+export function mentions(text: string, names: ReadonlySet<string>): boolean {
+  return (
+    names.size > 0 &&
+    (text
+      .toLowerCase()
+      .match(WORD)
+      ?.some((word) => names.has(word)) ??
+      false)
+  );
+}

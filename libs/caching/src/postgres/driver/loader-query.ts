@@ -1,0 +1,82 @@
+import type { SourceRead } from '../../coherence/source-read.js';
+import { IN_TRANSACTION } from '../../coherence/transaction.js';
+import { within } from '../../time/real-time.js';
+import type { Plans, Result } from '../queries/plans.js';
+import type { Connection, Facts } from './connection.js';
+import { mentions } from './effects.js';
+import type { WatchedDatabase } from './query-watch.js';
+
+const IS_READ_COMMITTED = /^read/;
+
+/** One query of a loader. Once it has returned, it gives the loader its sources, or keeps the result from being stored. */
+export class LoaderQuery {
+  /** The source that it ran on. */
+  database: WatchedDatabase | undefined;
+
+  constructor(
+    readonly read: SourceRead,
+    private readonly text: string,
+    private readonly parameters: readonly unknown[],
+    private readonly connection: Connection,
+    private readonly databases: readonly WatchedDatabase[],
+  ) {}
+
+  /** A promise only where the connection has to be asked: once, and in a transaction each time. */
+  account(result: Result | undefined, isInTransaction: boolean, timeout: number): Promise<void> | undefined {
+    const { connection } = this;
+    const conclude = (facts: Facts | undefined): undefined => void this.conclude(facts, result, isInTransaction);
+    if (!isInTransaction && !this.read.isTracked) return undefined;
+    if (!isInTransaction && this.databaseOf(connection.facts)) return conclude(connection.facts);
+    if (isInTransaction && connection.transaction?.effect !== 'nothing') return conclude(undefined);
+    return within(timeout, connection.ask()).then(conclude);
+  }
+
+  /** For what `untracked` lets through. */
+  refuse(reason: string): void {
+    if (this.read.isTracked) this.keepPrivate(reason);
+  }
+
+  private conclude(facts: Facts | undefined, result: Result | undefined, isInTransaction: boolean): void {
+    const { connection, text, read } = this;
+    const database = (this.database = this.databaseOf(facts));
+    if (isInTransaction && (!facts || facts.hasWritten || !IS_READ_COMMITTED.test(facts.isolation)))
+      return this.keepPrivate(IN_TRANSACTION);
+    if (!facts) return this.refuse('Its connection did not say which database it is on.');
+    if (facts.isReplica)
+      return this.refuse('It read from a replica, which may be behind. Read from the primary in a loader.');
+    if (!database) {
+      return this.refuse(
+        this.databases.every(({ isStarted }) => isStarted)
+          ? `It read from the database "${facts.database}", which is no source. Add it to sources, or use untracked.`
+          : 'A source has not started yet.',
+      );
+    }
+    connection.facts = facts;
+    if (!read.isTracked) return;
+    const plan = (database.plans as Plans).of(text);
+    const { refusal, scopedBy, isWrite } = plan.findings;
+    // What a route's guard writes has no part in the response.
+    if (isWrite && read.loader.rowsAreFor !== 'others') return this.refuse('It wrote to the database.');
+    if (refusal) return this.refuse(refusal);
+    if (mentions(text, connection.temporaries)) return this.refuse('It read a temporary table.');
+    if (scopedBy) {
+      if (!read.loader.sources.hasScopedKeys) database.uncached++;
+      read.needScopedKeys(
+        `It depends on the connection, by ${scopedBy}. If the keys tell such callers apart, set the policy scopedKeys.`,
+      );
+    }
+    read.dependOn(database.marks.of(plan.marksOf(this.parameters, result)));
+  }
+
+  private keepPrivate(reason: string): void {
+    const database = this.database ?? this.databaseOf(this.connection.facts) ?? this.databases[0];
+    if (database) database.uncached++;
+    this.read.keepPrivate(reason);
+  }
+
+  private databaseOf(facts: Facts | undefined): WatchedDatabase | undefined {
+    return facts?.identity
+      ? this.databases.find(({ plans }) => plans?.catalogue.rows.identity === facts.identity)
+      : undefined;
+  }
+}

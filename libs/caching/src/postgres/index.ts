@@ -1,0 +1,2 @@
+export type { PostgresOptions } from './options.js';
+export { postgres } from './postgres.js';

@@ -1,0 +1,45 @@
+import { z } from 'zod';
+import { field, flag, invalid, isRecord, name, section, text, validate } from '../options/fields.js';
+
+export interface PostgresOptions {
+  /** Of the primary, as `pg` takes it. It may lead through PgBouncer. */
+  url: string | undefined;
+  /** Whether to create and renew the triggers. Without it, a missing one stops start-up. Default: `false`. */
+  install?: boolean;
+  /** Tables that get no trigger, such as a job queue: `jobs`, `public.jobs` or `queue.*`. Reading one is no source. */
+  except?: readonly string[] | null;
+  /** For `pg`, where the URL does not say enough: TLS certificates, or a function that gives a fresh password. */
+  connection?: { ssl?: boolean | object; password?: string | (() => string | Promise<string>) } | null;
+  /** The same in every process of the app. Default: `postgres:` and the database's name. */
+  name?: string;
+}
+
+export interface PostgresSettings {
+  readonly url: string;
+  readonly install: boolean;
+  readonly except: readonly string[];
+  readonly connection: object | undefined;
+  readonly name: string;
+}
+
+const SUBJECT = 'options of postgres()';
+
+const schema = section({
+  url: text,
+  install: flag,
+  except: field(z.array(z.string('must be the name of a table.').trim(), 'must be a list of tables.'), (input) =>
+    typeof input === 'string' ? input.split(',') : input,
+  ),
+  connection: field(z.custom<object>(isRecord, 'must be an object.')),
+  name,
+} satisfies Record<keyof PostgresOptions, z.ZodType>);
+
+export function parsePostgresOptions(input: unknown): PostgresSettings {
+  const { url, install = false, except = [], connection, name: given } = validate(schema, input, SUBJECT) ?? {};
+  if (!url) throw invalid(SUBJECT, 'url is required. Is its environment variable set?');
+  // A URL with a socket in its query has no host, which `URL` refuses.
+  const database = /^postgres(?:ql)?:\/\/[^/?#]*(?:\/([^?#]*))?/i.exec(url);
+  if (!database) throw invalid(SUBJECT, 'url must look like postgres://user:password@host:5432/database.');
+  const tables = [...new Set(except.filter(Boolean))].sort();
+  return { url, install, except: tables, connection, name: given ?? `postgres:${database[1] ?? ''}` };
+}

@@ -1,0 +1,119 @@
+import type { Catalogue } from '../catalogue/catalogue.js';
+import type { Column } from '../catalogue/rows.js';
+import type { Condition, Value } from './conditions.js';
+import type { Output, Slot, TableUse } from './scope.js';
+
+/** The rows of a table that have one of these values in this column. */
+export interface Binding {
+  readonly column: Column;
+  readonly values: readonly Value[];
+}
+
+/**
+ * Finds, for each use of a table, the rows that the result can depend on. There are two arguments for leaving rows out.
+ *
+ * - **Conditions.** A row that fails a condition of its use could as well not exist. Once that holds for one table, its
+ *   values bind each table that is joined to it, and so on. No step may rest on itself.
+ * - **Joins that only show.** If a joined table's columns decide nothing about which rows the result has, only the rows
+ *   that the result refers to matter, whether or not they were found.
+ */
+export class Narrowing {
+  constructor(
+    private readonly catalogue: Catalogue,
+    /** The columns of the result. */
+    private readonly outputs: readonly Output[],
+    private readonly hasWindow: boolean,
+  ) {
+    for (const { slot } of outputs) if (slot) slot.use.isShown = true;
+  }
+
+  /** `undefined` is the whole table. Ask from the last use to the first, since a join decides what those before it are for. */
+  rowsOf(use: TableUse): readonly Binding[] | undefined {
+    const { keyColumns } = this.catalogue.familyOf(use.relation);
+    const joined = this.rowsByJoin(use);
+    const shown = joined?.every(({ column }) => keyColumns.has(column.name)) ? joined : undefined;
+    const bound = this.bind(use, { all: use.conditions }, ({ name }) => keyColumns.has(name), new Set());
+    return this.narrowest([bound, shown]);
+  }
+
+  private rowsByJoin(use: TableUse): readonly Binding[] | undefined {
+    if (!use.join) return undefined;
+    const { isLeft, on, mentions } = use.join;
+    const links = linksOf(use, on).filter(
+      ([own, referring]) => isLeft || ('equal' in on && alwaysFinds(referring, own)),
+    );
+    const isSingle = links.some(([own]) => own.column.isUnique);
+    const repeats = use.repeats === 'shown' && this.hasWindow ? 'counted' : use.repeats;
+    const onlyShows = !use.isNeeded && (isLeft || links.length > 0) && (isSingle || repeats !== 'counted');
+    const isIdle = onlyShows && !use.isShown && (isSingle || repeats === 'dropped');
+    // An inner join drops a row whose referring value is null.
+    const mayDrop =
+      !isLeft && !links.every(([, { use: from, column }]) => column.isNotNull && from.join?.isLeft === false);
+    for (const other of mentions.filter((each) => each !== use)) {
+      if (!onlyShows || mayDrop) other.isNeeded = true;
+      else if (!isIdle) other.isShown = true;
+    }
+    if (!onlyShows) return undefined;
+    if (isIdle) return [];
+    return this.narrowest(
+      links.map(([own, referring]) => {
+        const output = this.placeOf(referring) ?? (isLeft ? undefined : this.placeOf(own));
+        return output === undefined
+          ? undefined
+          : [{ column: own.column, values: [{ output, name: this.outputs[output]?.name }] }];
+      }),
+    );
+  }
+
+  private placeOf({ use, column }: Slot): number | undefined {
+    const place = this.outputs.findIndex(({ slot }) => slot?.use === use && slot.column === column);
+    return place < 0 ? undefined : place;
+  }
+
+  /** What a condition says of the accepted columns of a use. `asked` are the slots that this search has been through. */
+  private bind(
+    use: TableUse,
+    condition: Condition,
+    accepts: (column: Column) => boolean,
+    asked: Set<Slot>,
+  ): readonly Binding[] | undefined {
+    const ofParts = (parts: readonly Condition[]): (readonly Binding[] | undefined)[] =>
+      parts.map((part) => this.bind(use, part, accepts, asked));
+    if ('all' in condition) return this.narrowest(ofParts(condition.all));
+    if ('any' in condition) {
+      const branches = ofParts(condition.any);
+      return branches.includes(undefined) ? undefined : (branches as Binding[][]).flat();
+    }
+    if ('values' in condition) {
+      const { slot, values } = condition;
+      return slot.use === use && accepts(slot.column) ? [{ column: slot.column, values }] : undefined;
+    }
+    const [own, other] = linksOf(use, condition)[0] ?? [];
+    if (!own || !other || !accepts(own.column) || asked.has(other)) return undefined;
+    asked.add(own).add(other);
+    const bound = this.bind(other.use, { all: other.use.conditions }, (column) => column === other.column, asked);
+    return bound?.map(({ values }) => ({ column: own.column, values }));
+  }
+
+  private narrowest(candidates: readonly (readonly Binding[] | undefined)[]): readonly Binding[] | undefined {
+    const score = (bindings: readonly Binding[] | undefined): number =>
+      bindings?.reduce((least, { column }) => Math.min(least, this.catalogue.selectivityOf(column)), Infinity) ?? -1;
+    return candidates.reduce(
+      (best, next) => (score(next) > score(best) || next?.length === 0 ? next : best),
+      undefined,
+    );
+  }
+}
+
+/** The equalities that a condition requires between this use and another, with this use's side first. */
+function linksOf(use: TableUse, condition: Condition): (readonly [own: Slot, other: Slot])[] {
+  if ('all' in condition) return condition.all.flatMap((part) => linksOf(use, part));
+  if (!('equal' in condition)) return [];
+  const [some, other] = condition.equal;
+  if ((some.use === use) === (other.use === use)) return [];
+  return [some.use === use ? [some, other] : [other, some]];
+}
+
+function alwaysFinds({ column: { references } }: Slot, { use: { relation }, column }: Slot): boolean {
+  return references?.relation === relation.id && references.column === column.name && !relation.hasRowSecurity;
+}

@@ -1,0 +1,61 @@
+import { CacheConfigurationError } from '../../errors.js';
+import type { Catalogue } from '../catalogue/catalogue.js';
+import type { Relation } from '../catalogue/rows.js';
+import { causeOf, codeOf, type Database, isLockTimeout } from '../database.js';
+import { CREATE_LOG, TAKE_TURN } from './log.sql.js';
+import { type KeyColumn, triggerFunction, type TriggerFunction, watchTable } from './trigger.sql.js';
+
+/** `concat_ws` takes 100 arguments. */
+const MOST_KEY_COLUMNS = 32;
+const UNDEFINED_TABLE = '42P01';
+
+/** The function that each table is to have. Partitions take the key columns of their root, so that all log the same. */
+export function wantedTriggers(catalogue: Catalogue): Map<Relation, TriggerFunction> {
+  const keysOf = ({ columns }: Relation): KeyColumn[] =>
+    columns
+      .flatMap(({ name, type, isKey }) => (isKey && type ? [[name, type] as const] : []))
+      .slice(0, MOST_KEY_COLUMNS);
+  return new Map(catalogue.tables.map((table) => [table, triggerFunction(keysOf(catalogue.rootOf(table)))]));
+}
+
+export function outdatedTriggers(catalogue: Catalogue): [Relation, TriggerFunction][] {
+  return [...wantedTriggers(catalogue)].filter(([{ trigger }, { name }]) => trigger?.routine !== name);
+}
+
+export function needsInstalling(catalogue: Catalogue): boolean {
+  return catalogue.rows.identity === null || outdatedTriggers(catalogue).length > 0;
+}
+
+/**
+ * Creates what is missing, one table at a time, so that no lock is held for long. Gives the tables that were too busy.
+ * If one refuses, the others still get their triggers.
+ */
+export async function install(database: Database, catalogue: Catalogue): Promise<Relation[]> {
+  const outdated = outdatedTriggers(catalogue);
+  const [busy, refusals]: [Relation[], string[]] = [[], []];
+  if (catalogue.rows.identity === null) await createLog(database);
+  for (const [table, routine] of outdated) {
+    const sql = `SELECT ${TAKE_TURN}; ${routine.definition} ${watchTable(table.id, routine)}`;
+    await database.run(sql).catch((error: unknown) => {
+      if (isLockTimeout(error)) busy.push(table);
+      else if (codeOf(error) !== UNDEFINED_TABLE) refusals.push(`${table.id} (${causeOf(error)})`);
+    });
+  }
+  if (refusals.length === 0) return busy;
+  throw new CacheConfigurationError(
+    `No trigger could be installed on ${listed(refusals)}. Install as the owner of the tables, or name them in "except".`,
+  );
+}
+
+/** The first few, for a message. */
+export function listed(names: readonly string[]): string {
+  return names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
+}
+
+async function createLog(database: Database): Promise<void> {
+  // Waiting for our own turn holds nobody up.
+  const takeTurn = `SET LOCAL lock_timeout = 4000; SELECT ${TAKE_TURN};`;
+  await database.run(`${takeTurn} ${CREATE_LOG}`).catch((error: unknown) => {
+    throw new CacheConfigurationError(`The schema coherent_cache could not be installed: ${causeOf(error)}.`);
+  });
+}
