@@ -48,6 +48,6 @@ function programFolder(): string {
   const initdb = findOnPath('initdb');
   if (initdb) return dirname(realpathSync(initdb));
   if (existsSync(DEBIAN_VERSIONS)) return join(DEBIAN_VERSIONS, readdirSync(DEBIAN_VERSIONS).at(-1)!, 'bin');
-  throw new Error('This needs PostgreSQL's programs. Install them, as with `apt-get install postgresql`.');
+  throw new Error('This needs PostgreSQL. Install it, as with `apt-get install postgresql`.');
 }
 
