@@ -11,6 +11,7 @@
  * - Every outcome has evidence, also a miss or a failure. `Sources.merge` adds it to that of the loader that asked.
  * - A mark may be added after the fact, as a result's tags are. It then counts from the tick at which the read began.
  * - A result that was read inside a transaction is private to its caller, and so is all that is built on it.
+ * - A `set` has read nothing, and needs no evidence. It waits in L1, where each invalidation finds it.
  * - A gap in a stream ends its epoch, which counts as a change of every mark.
  * - A change that this process makes counts from its call, since the store lets no later read of the same cache overtake
  *   it. Where a read can, the change counts as later than that read: for the sources of a stored value while the change

@@ -44,19 +44,17 @@ export class Transaction implements Secret {
   }
 
   /** Invalidates at once, in a way that none of `owners` takes for someone else's change. */
-  static async applyFor(
+  static applyFor(
     owners: readonly Transaction[],
     cache: Participant,
     type: Invalidation,
     subject: string,
   ): Promise<boolean> {
-    const own = cache.marks
-      .named(type, subject)
-      .flatMap((mark) =>
-        owners.filter((owner) => owner.touched?.has(mark) && owner.isOwn(mark)).map((owner) => ({ owner, mark })),
-      );
+    const own: [Transaction, Mark][] = [];
+    for (const mark of cache.marks.named(type, subject))
+      for (const owner of owners) if (owner.touched?.has(mark) && owner.isOwn(mark)) own.push([owner, mark]);
     const applied = cache.invalidate(type, subject);
-    for (const { owner, mark } of own) (owner.ownChanges ??= new Map()).set(mark, owner.log.now);
+    for (const [owner, mark] of own) (owner.ownChanges ??= new Map()).set(mark, owner.log.now);
     return applied;
   }
 
@@ -82,7 +80,8 @@ export class Transaction implements Secret {
     effects.invalidate(...noted, ++this.step);
     const recorded = this.record(cache, ...noted);
     const applied = this.defers || this.apply(cache, type, subject);
-    return (await Promise.all([recorded, applied])).every(Boolean);
+    const isRecorded = await recorded;
+    return (await applied) && isRecorded;
   }
 
   async hold(cache: WritableParticipant, id: string, write: HeldWrite): Promise<boolean> {
@@ -157,14 +156,14 @@ export class Transaction implements Secret {
   }
 
   /** Notes what has to be invalidated at the end, here and in the store. */
-  private async record(
+  private record(
     { marks: cache }: Participant,
     type: Invalidation,
     subject: string,
     fields?: readonly string[],
-  ): Promise<boolean> {
+  ): Promise<boolean> | true {
     const marks = cache.named(type, subject);
     for (const mark of marks) (this.touched ??= new Set()).add(mark).add(widen(mark));
-    return cache.arePrivate || ((await (this.intent ??= this.openIntent())?.record(marks, fields)) ?? true);
+    return cache.arePrivate || ((this.intent ??= this.openIntent())?.record(marks, fields) ?? true);
   }
 }

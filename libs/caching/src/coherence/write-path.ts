@@ -17,7 +17,6 @@ import type { Admission, Soon } from './admission.js';
 import { transactionOf } from './call-context.js';
 import type { Changes } from './changes.js';
 import type { WritableParticipant } from './effects.js';
-import { Evidence } from './evidence.js';
 import type { Invalidator } from './invalidator.js';
 import type { Lifetimes } from './lifetimes.js';
 import type { Enclosing } from './overlap.js';
@@ -32,7 +31,7 @@ const NOT_CONFIRMED = new Unconfirmed('it did not confirm');
  * 1. Inside a transaction, a write is held until the commit, and an invalidation is noted for the end.
  * 2. The change is applied in this process: it takes a tick in the log, and copies and derived copies go.
  * 3. The store makes the change and tells the other processes, in one step.
- * 4. If the store confirms a `put`, L1 keeps the new value, unless another invalidation came in between.
+ * 4. A `put` waits in L1, where invalidations reach it, and is served once the store confirms it.
  *    If it does not confirm, step 2 is repeated, since a read that was sent meanwhile may have found the old entry.
  */
 export class WritePath implements WritableParticipant {
@@ -146,13 +145,11 @@ export class WritePath implements WritableParticipant {
     const entry: Entry = { content, lifetime, renewal, tags: options.tags, sources: NO_SOURCES };
     this.invalidator.apply('key', id);
     if (!this.store.isShared) return this.store.write(id, entry);
-    const { log } = this.changes;
-    const evidence = new Evidence(log, this.marks, id, entry.tags, this.store.epochOf(id), now);
-    log.open();
+    const origin = { key: id, began: now, epoch: this.store.epochOf(id) };
+    const release = this.admission.keepsCopies ? this.local.withhold(this.local.copyOf(origin, entry, now)) : undefined;
     const confirmed = await this.store.write(id, entry, tokens);
-    if (!confirmed) this.invalidator.apply('key', id);
-    else if (this.admission.keepsCopies) this.admission.offer(evidence, this.local.copyOf(evidence, entry, now));
-    log.close();
+    if (confirmed) release?.();
+    else this.invalidator.apply('key', id);
     return confirmed;
   }
 

@@ -52,6 +52,7 @@ export function hasBegun(response: HttpResponse): boolean {
 
 export function setsCookie(response: HttpResponse): boolean {
   if (response.getHeader('set-cookie') !== undefined) return true;
+  if (!('setCookie' in response)) return false;
   // @fastify/cookie holds its cookies back until after the interceptors, in a map under a private symbol.
   return Boolean((privateField(response, 'fastify.reply.setCookies') as Map<string, unknown> | null | undefined)?.size);
 }
@@ -61,8 +62,14 @@ export function privateField(response: HttpResponse, description: string): unkno
   return response.raw ? symbolField(response, description) : undefined;
 }
 
+const knownSymbols = new Map<string, symbol | undefined>();
+
 export function symbolField(owner: object, description: string): unknown {
-  const symbol = Object.getOwnPropertySymbols(owner).find((key) => key.description === description);
+  let symbol = knownSymbols.get(description);
+  if (!symbol || !(symbol in owner)) {
+    symbol = Object.getOwnPropertySymbols(owner).find((key) => key.description === description);
+    knownSymbols.set(description, symbol);
+  }
   return symbol && Reflect.get(owner, symbol);
 }
 

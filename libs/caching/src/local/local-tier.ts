@@ -15,6 +15,7 @@ import type { Mark } from './marks.js';
 /** More copies than this under one mark are voided at once and left to eviction, so that there is no long pause. */
 const MOST_EAGER_REMOVALS = 5000;
 const ENDED = new Epoch().end();
+const WITHHELD = new Epoch().end();
 
 /** The call that has brought an entry into this process. */
 export interface Origin {
@@ -72,6 +73,16 @@ export class LocalTier implements CopyOwner {
   keep(copy: Copy): void {
     if (copy.marks) this.file(copy);
     this.copies.set(copy);
+  }
+
+  /** Keeps a copy that is not served until the returned function is called, and not even then if it has been invalidated. */
+  withhold(copy: Copy): () => void {
+    const { epoch } = copy;
+    copy.epoch = WITHHELD;
+    this.keep(copy);
+    return () => {
+      if (copy.epoch === WITHHELD) copy.epoch = epoch;
+    };
   }
 
   discard(copy: Copy): void {

@@ -78,9 +78,14 @@ export function isPrivate(mark: Mark): boolean {
   return mark.startsWith(PRIVATE);
 }
 
+/** Marks come in runs of one cache, and a new string would have to be hashed again by each map. */
+let lastWidened = { start: ':', mark: '' };
+
 /** The mark that goes with every other of its cache and partition. */
 export function widen(mark: Mark): Mark {
-  return `${mark.slice(0, mark.indexOf(':'))}:any`;
+  if (mark.startsWith(lastWidened.start)) return lastWidened.mark;
+  const start = mark.slice(0, mark.indexOf(':') + 1);
+  return (lastWidened = { start, mark: `${start}any` }).mark;
 }
 
 /** The marks of one cache. */

@@ -1,8 +1,5 @@
 import { type Operation, operation } from './script.js';
 
-/** Every handshake reads the head, so past this many bytes a note names whole caches. */
-const LONGEST_NOTE: number = 4096;
-
 /** Starts the field of the head that holds an owner's note. */
 export const NOTE: string = 'intent:';
 
@@ -13,33 +10,38 @@ export const NOTE: string = 'intent:';
  * Redis may evict either, so the head has a *note* too: that time and those names, a line each. If the head goes, every
  * entry is invalid anyway.
  *
- * Keys: the hash, and the owner's set. Arguments: the owner, how long it counts as alive, and a name or nothing.
- * Replies 1 if the set and the note were there before, and else 0.
+ * Keys: the hash, and the owner's set. Arguments: the owner, how long it counts as alive, a name or nothing, and a line
+ * for the note or nothing. Replies 0 if it has found the set or the note missing, and else 1.
  */
 export const INTEND: Operation = operation('intend', {
   body: String.raw`
   for _ = 1, calls do
     local owners, names = nextKey(), nextKey()
-    local owner, aliveUntil, name = nextArgument(), string.format('%.0f', now + nextArgument()), nextArgument()
-    local existed, note = call('EXISTS', names), call('HGET', head, '${NOTE}' .. owner)
-    local noted = match(note or '', '\n.*') or '\n'
-    -- A set that exists is taken to be complete.
-    if existed == 0 then
-      for earlier in string.gmatch(noted, '[^\n]+') do call('SADD', names, earlier) end
-    end
-    if name ~= '' then
-      call('SADD', names, name)
-      local line = (#noted + #name > ${LONGEST_NOTE} and match(name, '^[^:]*') .. ':all' or name) .. '\n'
-      if not string.find(noted, '\n' .. line, 1, true) then noted = noted .. line end
-    end
-    call('HSET', head, '${NOTE}' .. owner, aliveUntil .. noted)
-    if call('HSET', owners, owner, aliveUntil) == 1 or existed == 0 or name == '' then
-      local left = call('PTTL', head)
-      for _, key in ipairs({ owners, names }) do keep(key, left < 0 and FOR_EVER or left, 0) end
+    local owner, aliveFor, name, line = nextArgument(), nextArgument(), nextArgument(), nextArgument()
+    local existed, note = call('EXISTS', names), true
+    if name ~= '' then call('SADD', names, name) end
+    local renews = name == '' or existed == 0
+    if renews or line ~= '' then
+      note = call('HGET', head, '${NOTE}' .. owner)
+      local aliveUntil, noted = match(note or '', '^(%d+)(\n.*)')
+      noted, renews = noted or '\n', renews or not noted
+      -- A set that exists is taken to be complete.
+      if existed == 0 then
+        for earlier in string.gmatch(noted, '[^\n]+') do call('SADD', names, earlier) end
+      end
+      if renews then
+        aliveUntil = string.format('%.0f', now + aliveFor)
+        call('HSET', owners, owner, aliveUntil)
+        local left = call('PTTL', head)
+        for _, key in ipairs({ owners, names }) do keep(key, left < 0 and FOR_EVER or left, 0) end
+      end
+      -- Another cache may have other listeners.
+      if renews or not string.find(noted, '\n' .. match(line, '^[^:]*:'), 1, true) then announce('i') end
+      if line ~= '' and not string.find(noted, '\n' .. line .. '\n', 1, true) then noted = noted .. line .. '\n' end
+      call('HSET', head, '${NOTE}' .. owner, aliveUntil .. noted)
     end
     reply(note and existed or 0)
   end
-  announce('i')
   `,
 });
 

@@ -15,12 +15,31 @@ import { WorkLock } from './work-lock.js';
 const INTERVAL = 1500;
 /** With the interval, this is how soon after its death an owner's intents are carried out. */
 const ALIVE_FOR = 6000;
+/** Every handshake reads the head, so past this many characters a note there names whole caches. */
+const LONGEST_NOTE = 4096;
+
+/** What one transaction has recorded in one partition. */
+class Recorded {
+  /** By name. */
+  readonly replies: Map<string, Promise<boolean>> = new Map();
+  /** Each line of the note, by the name that it came with. */
+  readonly lines: Map<string, string> = new Map();
+  /** Whether Redis may lack some. */
+  isIncomplete: boolean = false;
+
+  private readonly wholeCaches: Set<string> = new Set();
+  private characters: number = 0;
+
+  note(name: string): void {
+    if ((this.characters += name.length) <= LONGEST_NOTE) return void this.lines.set(name, name);
+    const cache = parseMark(name)?.cache as string;
+    if (this.wholeCaches.size < this.wholeCaches.add(cache).size) this.lines.set(name, markName.all(cache));
+  }
+}
 
 /** One transaction's intents. Each is kept in the partition of its mark. */
 export class RedisIntent implements Intent {
-  private readonly recorded: Map<Partition, Map<string, Promise<unknown>>> = new Map();
-  /** The partitions that may lack some. */
-  private readonly incomplete: Set<Partition> = new Set();
+  private readonly recorded: Map<Partition, Recorded> = new Map();
   private readonly renewals: Subscription = new Subscription();
 
   constructor(
@@ -30,16 +49,18 @@ export class RedisIntent implements Intent {
     private readonly afterCalls: (callback: () => void) => void,
   ) {}
 
-  async record(marks: readonly Mark[], fields?: readonly string[]): Promise<boolean> {
+  record(marks: readonly Mark[], fields?: readonly string[]): Promise<boolean> {
     const intended = fields ? chunksOf(fields).map((some) => [marks[0], ...some].join(US)) : marks;
     const replies = intended.map((mark) => {
       const [partition, name] = [this.partitionAt(partitionOfMark(mark)), nameOfMark(mark)];
-      const names = this.recorded.get(partition) ?? this.openIn(partition);
-      const reply = names.get(name) ?? this.send(partition, name, name, names.size > 0);
-      names.set(name, reply);
+      const recorded = this.recorded.get(partition) ?? this.openIn(partition);
+      let reply = recorded.replies.get(name);
+      if (reply) return reply;
+      recorded.note(name);
+      recorded.replies.set(name, (reply = this.send(partition, recorded, name, recorded.replies.size > 0)));
       return reply;
     });
-    return !(await Promise.all(replies)).some((reply) => reply instanceof Unconfirmed);
+    return replies.reduce(async (earlier, reply) => (await reply) && earlier);
   }
 
   /** If Redis does not get this, it has not got the invalidations before it either, and the intents are carried out. */
@@ -50,31 +71,32 @@ export class RedisIntent implements Intent {
     });
   }
 
-  private openIn(partition: Partition): Map<string, Promise<unknown>> {
-    const names = new Map<string, Promise<unknown>>();
-    this.recorded.set(partition, names);
-    const timer = setInterval(() => void this.renew(partition, names), INTERVAL).unref();
+  private openIn(partition: Partition): Recorded {
+    const recorded = new Recorded();
+    this.recorded.set(partition, recorded);
+    const timer = setInterval(() => void this.renew(partition, recorded), INTERVAL).unref();
     this.renewals.add(() => clearInterval(timer));
     // The handshake may have found the head gone, and the note with it.
-    this.renewals.add(partition.handshakes$.subscribe(() => void this.renew(partition, names)));
-    return names;
+    this.renewals.add(partition.handshakes$.subscribe(() => void this.renew(partition, recorded)));
+    return recorded;
   }
 
   /** Records them all anew if Redis has lost some, or if this process stalled and was taken for dead. */
-  private async renew(partition: Partition, names: ReadonlyMap<string, unknown>): Promise<void> {
-    const reply = await this.send(partition, names.keys().next().value as string, '', true);
-    if (reply instanceof Unconfirmed || this.renewals.closed || !this.incomplete.delete(partition)) return;
-    for (const name of names.keys()) void this.send(partition, name, name, false);
+  private async renew(partition: Partition, recorded: Recorded): Promise<void> {
+    const isConfirmed = await this.send(partition, recorded, '', true);
+    if (!isConfirmed || this.renewals.closed || !recorded.isIncomplete) return;
+    recorded.isIncomplete = false;
+    for (const name of recorded.replies.keys()) void this.send(partition, recorded, name, false);
   }
 
-  /** The processes that use the cache of `mark` are told to keep watch. */
-  private async send(partition: Partition, mark: string, name: string, shouldExist: boolean): Promise<unknown> {
-    const [keys, args] = [keysOf(partition, this.owner), [this.owner, ALIVE_FOR, name]];
-    const named = parseMark(mark)?.cache;
+  /** The processes that use the cache of this name, or else of the first, are told to keep watch. */
+  private async send(partition: Partition, recorded: Recorded, name: string, shouldExist: boolean): Promise<boolean> {
+    const [keys, args] = [keysOf(partition, this.owner), [this.owner, ALIVE_FOR, name, recorded.lines.get(name) ?? '']];
+    const named = parseMark(name || (recorded.replies.keys().next().value as string))?.cache;
     const cache = named === EVERY_CACHE ? partition.session.registry.keys().next().value : named;
     const reply = await partition.call({ operation: INTEND, cache, id: '', keys, args });
-    if (reply instanceof Unconfirmed || (shouldExist && reply === 0)) this.incomplete.add(partition);
-    return reply;
+    if (reply instanceof Unconfirmed || (shouldExist && reply === 0)) recorded.isIncomplete = true;
+    return !(reply instanceof Unconfirmed);
   }
 }
 
