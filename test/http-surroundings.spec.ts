@@ -184,3 +184,32 @@ describe.each(PLATFORMS)('what surrounds a cached handler, on %s', (_, Adapter) 
     expect((await loads.mock.results[0].value).vary.join()).not.toContain('response');
   });
 });
+
+describe.each(PLATFORMS)('a property that cannot be redefined, on %s', (_, Adapter) => {
+  const fix = {
+    intercept(context, next) {
+      const value = context.getArgs()[0].headers['x-value'];
+      for (const holder of context.getArgs().slice(0, 2)) Object.defineProperty(holder, 'tenant', { value });
+      return next.handle();
+    },
+  };
+
+  @Controller()
+  @UseInterceptors(fix)
+  class Tenants {
+    @Get('request') @Public() request(@Req() request) {
+      return request.tenant;
+    }
+
+    @Get('response') @Public() response(@Res({ passthrough: true }) response) {
+      return response.tenant;
+    }
+  }
+
+  it.each(['/request', '/response'])('is an input of %s', async (path) => {
+    const { get } = await startServer(Adapter, Tenants);
+    const answers = [];
+    for (const value of ['a', 'b', 'a']) answers.push(await get(path, { 'x-value': value }));
+    expect([...answers.map(({ body }) => body), answers[2].status]).toEqual(['a', 'b', 'a', 'hit']);
+  });
+});

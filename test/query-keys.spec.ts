@@ -80,13 +80,14 @@ describe('a filter as a key', () => {
   const { And, Between, In, IsNull, MoreThan, Not, Or, Raw } = typeorm;
   const UNARY =
     'Any ArrayContainedBy ArrayContains ArrayOverlap Equal ILike In JsonContains LessThan LessThanOrEqual Like MoreThan MoreThanOrEqual Not Raw';
-  const filters = () => [
-    ...UNARY.split(' ').flatMap((name) => [typeorm[name]([1]), typeorm[name]([2])]),
-    ...[IsNull(), Not(IsNull()), Not(In([1])), Between(1, 2), Between(2, 1), MoreThan(new Date(1)), Raw('now()')],
-    ...[And(MoreThan(1), Not(3)), Or(MoreThan(1), Not(3))],
-    ...[/a/, /a/i, /b/, '/a/', [1], new Set([1]), new Set([1, 2]), new Set([[1, 2]]), new Set(), new Map(), {}],
-    ...[new Map([[1, 2]]), new Map([[2, 1]]), { 1: 2 }, { gt: 1 }, { [Symbol.for('gt')]: 1 }, { 'Symbol("gt")': 1 }],
-  ];
+  const filters = () =>
+    [
+      UNARY.split(' ').flatMap((name) => [typeorm[name]([1]), typeorm[name]([2])]),
+      [IsNull(), Not(IsNull()), Not(In([1])), Between(1, 2), Between(2, 1), MoreThan(new Date(1)), Raw('now()')],
+      [And(MoreThan(1), Not(3)), Or(MoreThan(1), Not(3))],
+      [/a/, /a/i, /b/, '/a/', [1], new Set([1]), new Set([1, 2]), new Set([[1, 2]]), new Set(), new Map(), {}],
+      [new Map([[1, 2]]), new Map([[2, 1]]), { 1: 2 }, { gt: 1 }, { [Symbol.for('gt')]: 1 }, { 'Symbol("gt")': 1 }],
+    ].flat();
 
   it('has an entry of its own', async () => {
     const cache = createTestCache();

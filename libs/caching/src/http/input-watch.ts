@@ -6,6 +6,7 @@ import { type Inputs, isPath, nameOf, type Path, SHAPE } from './inputs.js';
 import {
   canWatch,
   inheritsMethod,
+  type Listener,
   muteListeners,
   type PropertyName,
   quietly,
@@ -59,7 +60,6 @@ export class InputWatch {
     if (route.takesCookies) this.names.add('cookie');
     this.watchRequest('request', request);
     if (request.raw) this.watchRequest('raw', request.raw);
-    if (route.takesResponse && 'locals' in response && !canWatch(response, 'locals')) this.note(['response', 'locals']);
     // A response may end before its handler does, and loggers then read the request.
     this.restorers.push(muteListeners(response.raw ?? response));
     this.restorers.push(...watchHeaderUse(response, (name, use) => this.useHeader(name, use)));
@@ -111,10 +111,13 @@ export class InputWatch {
       else if (!NO_INPUT.test(name) && !namesRequestId(key)) return this.read([root, key]);
       return undefined;
     };
-    this.restorers.push(
-      watchOwnProperties(holder, Reflect.ownKeys(holder), listener),
-      watchOtherProperties(holder, listener),
-    );
+    this.watchAll(holder, Reflect.ownKeys(holder), listener);
+  }
+
+  /** A property that cannot be watched counts as read. */
+  private watchAll(holder: object, own: readonly PropertyName[], listener: Listener): void {
+    for (const key of own) if (!canWatch(holder, key)) listener(key)?.(Reflect.get(holder, key));
+    this.restorers.push(watchOwnProperties(holder, own, listener), watchOtherProperties(holder, listener));
   }
 
   private watchResponse(path: Path, holder: object): void {
@@ -122,7 +125,10 @@ export class InputWatch {
     const isMethod = (key: PropertyName): boolean =>
       inheritsMethod(holder, key) && typeof Reflect.get(holder, key) === 'function';
     const counts = (key: PropertyName): boolean => !NO_RESPONSE_INPUT.test(String(key)) && !namesRequestId(key);
-    const own = Reflect.ownKeys(holder).filter((key) => counts(key) && !isMethod(key));
+    // Express fixes `locals` on every response, and few handlers can reach it.
+    const isIdle = (key: PropertyName): boolean =>
+      key === 'locals' && !canWatch(holder, key) && !this.inputs.route.takesResponse;
+    const own = Reflect.ownKeys(holder).filter((key) => counts(key) && !isMethod(key) && !isIdle(key));
     const listener = (key: PropertyName): ((value: unknown) => unknown) | undefined => {
       if (this.isSending || !counts(key)) return undefined;
       if (SOCKET.test(String(key))) return (socket) => this.spyOnSocket([...path, key], socket);
@@ -130,7 +136,7 @@ export class InputWatch {
       this.mayHeedClient = true;
       return undefined;
     };
-    this.restorers.push(watchOwnProperties(holder, own, listener), watchOtherProperties(holder, listener));
+    this.watchAll(holder, own, listener);
   }
 
   private useHeader(name: string, use: HeaderUse): void {

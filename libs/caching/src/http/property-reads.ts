@@ -1,7 +1,7 @@
 export type PropertyName = string | symbol;
 
 /** Hears of a property before it is read or overwritten, and returns what to give for the value that is then read. */
-type Listener = (name: PropertyName) => ((value: unknown) => unknown) | undefined;
+export type Listener = (name: PropertyName) => ((value: unknown) => unknown) | undefined;
 
 /** Several requests may be watching one object. */
 const watches = new WeakMap<object, { readonly listeners: Set<Listener>; readonly restorers: (() => void)[] }>();

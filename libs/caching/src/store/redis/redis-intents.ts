@@ -60,7 +60,9 @@ export class RedisIntent implements Intent {
       recorded.replies.set(name, (reply = this.send(partition, recorded, name, recorded.replies.size > 0)));
       return reply;
     });
-    return replies.reduce(async (earlier, reply) => (await reply) && earlier);
+    return replies.length === 1
+      ? (replies[0] as Promise<boolean>)
+      : Promise.all(replies).then((all) => all.every(Boolean));
   }
 
   /** If Redis does not get this, it has not got the invalidations before it either, and the intents are carried out. */
