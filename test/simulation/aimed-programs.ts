@@ -56,6 +56,27 @@ export class AimedPrograms extends Programs {
     return { do: 'getOrAdd', keys: [key], body, outcome };
   }
 
+  /** A slow load that leaves no value, and callers that wait for it with loaders that each end in another way. */
+  partingCalls(): [slow: Action, ...waiting: Action[]] {
+    const { chance, keys } = this;
+    const [key, top] = [keys.at(-2)!, keys.at(-1)!];
+    if ([key, top].some((each) => this.kindOf(each) === 'set')) return [this.get(key)];
+    const load = (body: Action[], ...outcomes: Outcome[]): Action => ({
+      do: 'getOrAdd',
+      keys: [key],
+      body,
+      outcome: chance.pick(outcomes),
+    });
+    const reading = (): Action => load(keys.length > 2 ? [this.get(keys[0]!)] : [], 'failure', 'failure', 'refused');
+    return [
+      load([{ do: 'pause', gate: ++this.gates }], 'failure', 'nothing'),
+      reading(),
+      { do: 'getOrAdd', keys: [top], body: [reading()], outcome: 'value' },
+      this.idleChange(key),
+      load([], 'refused', 'expired', 'value'),
+    ];
+  }
+
   /** A call that may join this chain, or wait for its lock. */
   latecomer(chain: Action): Action[] {
     const { chance, keys } = this;

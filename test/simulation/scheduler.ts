@@ -67,6 +67,7 @@ export class Scheduler {
       this.families.has(it),
     );
     const hasTransactions = this.families.has('transactions') || this.families.has('runners');
+    const mayPart = (['derived', 'failures', 'uncached'] as const).every((it) => this.families.has(it));
     const blackouts = this.families.has('gaps') ? 40 : this.families.has('batches') ? 8 : 2;
     for (let rounds = isShort ? chance.pick([1, 1, 2, 4]) : 16; rounds > 0; rounds--) {
       programs.remix();
@@ -75,6 +76,7 @@ export class Scheduler {
       yield* chance.weigh([
         [2, () => this.brawl(history)],
         [this.setting.apps > 1 ? 7 : 2, () => this.stampede(history)],
+        [this.setting.apps > 1 && mayPart ? 2 : 0, () => this.partWays(history)],
         [4, () => this.duel(history)],
         [6, () => this.straggle(history)],
         [hasTransactions ? 2 : 0, () => this.interleave(history, programs.contest(), chance.pick([0.5, 1]), 1)],
@@ -100,6 +102,15 @@ export class Scheduler {
     yield callOn(history.apps.at(-1)!, [...programs.prepare(2), programs.slowLoad()]);
     const bodies = Array.from({ length: 3 + chance.below(7) }, () => programs.rush());
     yield* this.interleave(history, bodies, chance.pick([0.6, 1, 1]), chance.pick([0, 0, 0, 1]));
+    yield* this.challenge(history);
+  }
+
+  /** Callers that have waited together for another app end up with loads of their own. */
+  private async *partWays(history: History): AsyncGenerator<Move> {
+    const [waiter, holder] = history.apps as [App, App];
+    const [slow, ...waiting] = this.programs.partingCalls();
+    yield callOn(holder, [...this.programs.prepare(2), slow]);
+    for (const call of waiting) yield callOn(waiter, [call]);
     yield* this.challenge(history);
   }
 
