@@ -22,6 +22,8 @@ const config: Config = {
     '^(\\.{1,2}/.+)\\.js$': '$1',
   },
   maxWorkers: 2,
+  // A worker keeps the modules of each suite that it has run, and would run out of memory.
+  workerIdleMemoryLimit: '1GB',
   testTimeout: 30_000,
 };
 
