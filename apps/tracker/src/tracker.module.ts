@@ -1,0 +1,24 @@
+import { Module, StandardSchemaValidationPipe } from '@nestjs/common';
+import { APP_GUARD, APP_PIPE } from '@nestjs/core';
+import { TypeOrmModule } from '@nestjs/typeorm';
+import { CachingModule } from 'nestjs-coherent-cache';
+import { entities } from './entities.js';
+import { MemberGuard } from './member.guard.js';
+import { MembersController } from './members.controller.js';
+import { MembersService } from './members.service.js';
+import { ProjectsController } from './projects.controller.js';
+import { ReportsController } from './reports.controller.js';
+import { TasksController } from './tasks.controller.js';
+import { TasksService } from './tasks.service.js';
+
+@Module({
+  imports: [TypeOrmModule.forFeature(entities), CachingModule.forFeature('pages', 'roles', 'progress', 'workload')],
+  controllers: [MembersController, ProjectsController, TasksController, ReportsController],
+  providers: [
+    MembersService,
+    TasksService,
+    { provide: APP_GUARD, useClass: MemberGuard },
+    { provide: APP_PIPE, useValue: new StandardSchemaValidationPipe() },
+  ],
+})
+export class TrackerModule {}
