@@ -46,6 +46,7 @@ export class Task {
   @Column() title!: string;
   @Column('enum', { enum: STATUSES, default: 'todo' }) status!: Status;
 
+  @ManyToOne(() => Org, { onDelete: 'CASCADE' }) org?: Org;
   @ManyToOne(() => Project, { onDelete: 'CASCADE' }) project?: Project;
   @ManyToOne(() => User, { onDelete: 'SET NULL' }) assignee?: User | null;
   @OneToMany(() => Comment, (comment) => comment.task) comments?: Comment[];

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Answer } from './load-generator.js';
 import type { Kind } from './pages.js';
-import { isWrite, type Request } from './requests.js';
+import { isWrite, pageOf, type Request } from './requests.js';
 import { Rows } from './rows.js';
 
 export type Loads = Partial<Record<Kind, number>>;
@@ -41,12 +41,11 @@ export function perfectLoads(
       kept.set(key, text);
     };
     const needRole = (userId: number): void => need('role', `role ${userId}`, rows.members[userId - 1]!.role);
-    const { orgId, userId, path } = request;
-    needRole(userId);
+    needRole(request.userId);
     if (isWrite(request)) {
       if (request.body.assigneeId) needRole(request.body.assigneeId);
       request.apply(rows);
-    } else need(request.kind, `${orgId} ${path} ${request.kind === 'myTasks' ? userId : ''}`, request.answer(rows));
+    } else need(request.kind, pageOf(request), request.answer(rows));
   }
   return { loads, firstLoads, distinct: kept.size };
 }

@@ -1,3 +1,5 @@
+import { rm, symlink } from 'node:fs/promises';
+import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import pg from 'pg';
 import { z } from 'zod';
@@ -12,7 +14,7 @@ import { Rows } from './rows.js';
 const NAMES = Object.keys(CONTESTANTS) as Contestant[];
 const USAGE = `Usage: npm run bench:tracker -- [options]
   --requests <n>     How many are measured. Default: 20000
-  --warm-up <n>      How many go before those. Default: 20000
+  --history <n>      The warm-up asks once for each page of this many earlier reads. Default: 100000
   --connections <n>  Default: 16
   --seed <n>         Of the rows and the requests. Default: 1
   --only <names>     Some of ${NAMES.join(',')}
@@ -21,7 +23,7 @@ const USAGE = `Usage: npm run bench:tracker -- [options]
 const count = z.coerce.number().int().positive();
 const schema = z.object({
   requests: count.default(20_000),
-  'warm-up': count.default(20_000),
+  history: z.coerce.number().int().nonnegative().default(100_000),
   connections: count.default(16),
   seed: count.default(1),
   only: z.preprocess((names) => String(names).split(','), z.array(z.enum(NAMES))).default(NAMES),
@@ -34,7 +36,7 @@ function readOptions(): z.infer<typeof schema> {
     const { values } = parseArgs({
       options: {
         requests: text,
-        'warm-up': text,
+        history: text,
         connections: text,
         seed: text,
         only: text,
@@ -51,10 +53,15 @@ function readOptions(): z.infer<typeof schema> {
   }
 }
 
-const { requests, 'warm-up': warmUp, connections, seed, only, profile: isProfiled } = readOptions();
-const course: Course = { seed, requests: makeRequests(seed, warmUp + requests), warmUp, connections, isProfiled };
+const { requests, history, connections, seed, only, profile: isProfiled } = readOptions();
+const course: Course = { seed, ...makeRequests(seed, history, requests), connections, isProfiled };
 
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => void closeAll().finally(() => process.exit(1)));
+
+// The library is compiled into this package, where it would find the peers' older ioredis before its own.
+const link = new URL('../node_modules', import.meta.resolve('nestjs-coherent-cache'));
+await rm(link, { force: true });
+await symlink(resolve('node_modules'), link, 'junction');
 
 try {
   const server = await startPostgres();

@@ -1,3 +1,4 @@
+import { section } from '../report/format.js';
 import { CONTESTANTS, type Course, type Result } from './contest.js';
 import { type Loads, perfectLoads } from './judge.js';
 import { type Kind, QUERIES } from './pages.js';
@@ -7,11 +8,7 @@ const whole = (value: number = 0): string => Math.round(value).toLocaleString('e
 const times = (value: number): string => `${value.toFixed(2)}x`;
 const sum = (loads: Loads): number => Object.values(loads).reduce((total, count) => total + count, 0);
 
-function table(head: string[], ...rows: string[][]): string {
-  const widths = head.map((_, column) => Math.max(...[head, ...rows].map((row) => row[column]?.length ?? 0)));
-  const line = (row: string[]): string => `| ${widths.map((width, at) => (row[at] ?? '').padEnd(width)).join(' | ')} |`;
-  return [head, widths.map((width) => '-'.repeat(width)), ...rows].map(line).join('\n');
-}
+const table = (title: string, head: string[], ...rows: string[][]): string => section(title, head, rows);
 
 export function report(results: readonly Result[], { requests, warmUp, seed, connections }: Course): string {
   const measured = requests.slice(warmUp);
@@ -23,6 +20,7 @@ export function report(results: readonly Result[], { requests, warmUp, seed, con
       `${whole(perfect.distinct)} distinct pages and roles. ` +
       `Of the loads of perfect invalidation, ${whole(perfect.firstLoads)} are of one that had not been asked for before.`,
     table(
+      'The tracker over HTTP',
       ['Cache', 'Requests/s', 'Queries/request', 'Loads', 'Stale answers', 'CPU µs/request', "Generator's CPU"],
       ...results.map((result) => [
         CONTESTANTS[result.contestant],
@@ -33,10 +31,11 @@ export function report(results: readonly Result[], { requests, warmUp, seed, con
         whole(result.cpuMicroseconds),
         `${whole(100 * result.generatorShare)}%`,
       ]),
-      ['Perfect invalidation', '', '', whole(sum(perfect.loads))],
+      ['Perfect invalidation', '', '', whole(sum(perfect.loads)), '', '', ''],
     ),
     table(
-      ['Loads', ...kinds],
+      'Loads by kind',
+      ['Cache', ...kinds],
       ...results.map(({ contestant, loads }) => [CONTESTANTS[contestant], ...kinds.map((kind) => whole(loads[kind]))]),
       ['Perfect invalidation', ...kinds.map((kind) => whole(perfect.loads[kind]))],
     ),
@@ -64,5 +63,5 @@ function targets(results: readonly Result[], perfect: number): string {
     const speed = ours.perSecond / rival.perSecond;
     add(`Twice the requests/s of the best that is never stale (${rival.contestant})`, times(speed), speed >= 2);
   }
-  return table(['Target', 'Measured', 'Outcome'], ...rows);
+  return table('Targets', ['Target', 'Measured', 'Outcome'], ...rows);
 }

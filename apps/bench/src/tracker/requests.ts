@@ -4,6 +4,7 @@ import * as pages from './pages.js';
 import { Rows } from './rows.js';
 
 const WRITE_SHARE = 0.02;
+const SETTLING = 3000;
 const READS = { task: 30, list: 30, myTasks: 12, projects: 10, progress: 10, workload: 4, members: 4 };
 const WRITES = { move: 35, comment: 30, create: 15, assign: 10, retitle: 7, renameProject: 1, renameMe: 1, setRole: 1 };
 
@@ -25,17 +26,30 @@ export type Request = Read | Write;
 
 export const isWrite = (request: Request): request is Write => 'apply' in request;
 
-/** Large organisations, their first projects and the newest tasks get most of the reads, and most of the writes too. */
-export function makeRequests(seed: number, count: number): Request[] {
+/** The same for all who get the same answer. */
+export const pageOf = ({ orgId, path, kind, userId }: Read): string =>
+  `${orgId}/${path} ${kind === 'myTasks' ? userId : ''}`;
+
+/**
+ * Large organisations, their first projects and the newest tasks get most of the reads, and most of the writes too.
+ * The warm-up stands for a time in service: each page of `history` reads once, and then the usual mix for a while.
+ */
+export function makeRequests(seed: number, history: number, count: number): { requests: Request[]; warmUp: number } {
   const rows = new Rows(seed);
   const chance = new Chance(seed + 1);
-  return Array.from({ length: count }, (_, index) => {
-    const project = chance.skewed(rows.projectsOf(chance.skewed(rows.orgs).id));
-    if (chance.next() >= WRITE_SHARE) return makeRead(rows, project, chance);
-    const write = makeWrite(rows, project, chance, `Written by request ${index}`);
+  const pickProject = (): Project => chance.skewed(rows.projectsOf(chance.skewed(rows.orgs).id));
+  const earlier = new Map<string, Read>();
+  for (let left = history; left > 0; left--) {
+    const read = makeRead(rows, pickProject(), chance);
+    earlier.set(pageOf(read), read);
+  }
+  const mix = Array.from({ length: SETTLING + count }, (_, index) => {
+    if (chance.next() >= WRITE_SHARE) return makeRead(rows, pickProject(), chance);
+    const write = makeWrite(rows, pickProject(), chance, `Written by request ${index}`);
     write.apply(rows);
     return write;
   });
+  return { requests: [...earlier.values(), ...mix], warmUp: earlier.size + SETTLING };
 }
 
 function makeRead(rows: Rows, { id, orgId }: Project, chance: Chance): Read {

@@ -10,7 +10,7 @@ import {
 } from '../../../tracker/src/entities.js';
 import { Chance } from './chance.js';
 
-const ORGS = 50;
+const ORGS = 20;
 
 /** The database as plain objects. A row's ID is its place in its list, from 1. */
 export class Rows {
@@ -75,7 +75,7 @@ export class Rows {
     this.projects.push(project);
     this.projectsOf(orgId).push(project);
     const someone = (): number => chance.any(this.membersOf(orgId)).userId;
-    for (let left = 20 + chance.next() * 100; left > 0; left--) {
+    for (let left = 20 + chance.next() * 60; left > 0; left--) {
       const { id: taskId } = this.addTask({
         orgId,
         projectId: project.id,
