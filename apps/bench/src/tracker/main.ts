@@ -13,7 +13,7 @@ import { Rows } from './rows.js';
 
 const NAMES = Object.keys(CONTESTANTS) as Contestant[];
 const USAGE = `Usage: npm run bench:tracker -- [options]
-  --requests <n>     How many are measured. Default: 20000
+  --requests <n>     How many are measured. Default: 15000
   --history <n>      The warm-up asks once for each page of this many earlier reads. Default: 100000
   --connections <n>  Default: 16
   --seed <n>         Of the rows and the requests. Default: 1
@@ -22,7 +22,7 @@ const USAGE = `Usage: npm run bench:tracker -- [options]
 
 const count = z.coerce.number().int().positive();
 const schema = z.object({
-  requests: count.default(20_000),
+  requests: count.default(15_000),
   history: z.coerce.number().int().nonnegative().default(100_000),
   connections: count.default(16),
   seed: count.default(1),
