@@ -3,19 +3,20 @@ export const IDENTITY: string = `(SELECT d.oid || ':' || pg_catalog.obj_descript
   FROM pg_catalog.pg_database d, pg_catalog.pg_namespace n
   WHERE d.datname = pg_catalog.current_database() AND n.nspname = 'coherent_cache')`;
 
+const VERSION = `count(*) || '.' || sum(xmin::text::bigint)`;
+
 /**
  * The version of a relation changes with each catalogue row that bears on it. `xmin` also shows a change that was taken
  * back, such as a trigger that was off for a moment. None of this takes a lock on a user's table.
  */
 const VERSIONS = `
 WITH schemas AS (
-  SELECT oid, nspname FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'coherent_cache')
-), parts (relation, xid) AS (
+  SELECT oid, xmin, nspname FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'coherent_cache')
+), parts (relation, xmin) AS (
   SELECT oid, xmin FROM pg_class
   UNION ALL SELECT attrelid, xmin FROM pg_attribute WHERE attrelid >= 16384 AND attnum > 0
   UNION ALL SELECT a.attrelid, e.xmin FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
-    JOIN pg_enum e ON e.enumtypid IN (t.oid, t.typelem, t.typbasetype) WHERE a.atttypid >= 16384
-  UNION ALL SELECT c.oid, m.xmin FROM pg_class c, pg_auth_members m WHERE c.relrowsecurity
+    JOIN pg_enum e ON e.enumtypid = coalesce(nullif(t.typelem, 0), nullif(t.typbasetype, 0), t.oid) WHERE a.atttypid >= 16384
   UNION ALL SELECT tgrelid, xmin FROM pg_trigger
   UNION ALL SELECT polrelid, xmin FROM pg_policy
   UNION ALL SELECT ev_class, xmin FROM pg_rewrite
@@ -24,24 +25,28 @@ WITH schemas AS (
   UNION ALL SELECT unnest(ARRAY[inhrelid, inhparent]), xmin FROM pg_inherits
   UNION ALL SELECT srrelid, xmin FROM pg_subscription_rel
 ), relations AS (
-  SELECT c.oid, s.nspname, c.relname, v.version
-  FROM (SELECT relation, count(*) || '.' || sum(xid::text::bigint) AS version FROM parts GROUP BY 1) v
+  SELECT c.oid, s.nspname, c.relname, concat_ws('.', v.version, s.xmin,
+    CASE WHEN c.relrowsecurity THEN (SELECT ${VERSION} FROM pg_auth_members) END) AS version
+  FROM (SELECT relation, ${VERSION} AS version FROM parts GROUP BY 1) v
   JOIN pg_class c ON c.oid = v.relation JOIN schemas s ON s.oid = c.relnamespace
   WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
 ), routines AS (
-  SELECT name, count(*) || '.' || sum(xmin::text::bigint) AS version, bool_or(may_read) AS may_read,
-    bool_or(may_write) AS may_write, bool_or(may_read AND takes_row) AS takes_row
+  SELECT name, ${VERSION} AS version, bool_or(may_read) AS may_read,
+    bool_or(may_write) AS may_write, bool_or(takes_row) AS takes_row
   FROM (
     SELECT p.proname AS name, p.xmin, p.provolatile = 'v' AS may_write,
       p.pronargs > 0 AND (SELECT typtype IN ('c', 'p') FROM pg_type WHERE oid = p.proargtypes[0]) AS takes_row,
-      CASE WHEN p.prokind = 'a' THEN NOT EXISTS (SELECT FROM pg_depend WHERE objid = p.oid AND deptype = 'e')
+      CASE WHEN p.prokind = 'a' THEN
+          NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')
         WHEN p.provolatile = 's' THEN l.lanname NOT IN ('c', 'internal') OR p.proname ~ '^(crosstab|connectby)'
         ELSE p.provolatile = 'v' END AS may_read
     FROM pg_proc p JOIN schemas s ON s.oid = p.pronamespace JOIN pg_language l ON l.oid = p.prolang
     UNION ALL
-    SELECT o.oprname, p.xmin, false, false, p.provolatile <> 'i' AND l.lanname NOT IN ('c', 'internal')
-    FROM pg_operator o JOIN schemas s ON s.oid = o.oprnamespace JOIN pg_proc p ON p.oid = o.oprcode
-    JOIN pg_language l ON l.oid = p.prolang
+    SELECT o.name, p.xmin, false, false, p.provolatile <> 'i' AND l.lanname NOT IN ('c', 'internal')
+    FROM (SELECT oprname, oprcode::oid FROM pg_operator WHERE oid >= 16384
+      UNION ALL SELECT t.typname, k.castfunc FROM pg_cast k JOIN pg_type t ON t.oid = k.casttarget
+      WHERE k.oid >= 16384 AND t.oid >= 16384) o (name, routine)
+    JOIN pg_proc p ON p.oid = o.routine JOIN pg_language l ON l.oid = p.prolang
   ) each GROUP BY 1
 ), installation AS (
   SELECT ${IDENTITY} AS identity
@@ -61,7 +66,7 @@ SELECT json_agg(json_build_object(
   'type', CASE WHEN t.oid IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THEN 'integer'
     WHEN t.oid = 'uuid'::regtype THEN 'uuid'
     WHEN t.typtype = 'e' OR t.oid IN ('text'::regtype, 'varchar'::regtype) AND k.collisdeterministic THEN 'text' END,
-  'isEnum', t.typtype = 'e',
+  'isEnum', t.typtype = 'e', 'distinctValues', counts.by_name -> a.attname::text,
   'isUnique', EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid
     AND i.indnkeyatts = 1 AND i.indkey[0] = a.attnum AND i.indpred IS NULL),
   'isKey', EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid
@@ -75,6 +80,11 @@ FROM pg_attribute a JOIN pg_type own ON own.oid = a.atttypid
 JOIN pg_type t ON t.oid = coalesce(nullif(own.typbasetype, 0), own.oid)
 LEFT JOIN pg_collation k ON k.oid = a.attcollation
 WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped`;
+
+/** A negative estimate is a share of the rows. */
+const COUNTS = `
+SELECT jsonb_object_agg(attname, greatest(n_distinct, -n_distinct * c.reltuples, 0)) AS by_name
+FROM pg_stats WHERE schemaname = r.nspname AND tablename = r.relname`;
 
 /** The four triggers share one function, whose first line lists the key columns. */
 const TRIGGER = `
@@ -111,5 +121,6 @@ SELECT json_build_object(
       WHERE tgrelid = c.oid AND NOT tgisinternal AND tgname !~ '^coherent_cache_'),
     'columns', coalesce((${COLUMNS}), '[]'),
     'trigger', (${TRIGGER})
-  ) FROM relations r JOIN pg_class c ON c.oid = r.oid ORDER BY r.nspname, r.relname)
+  ) FROM relations r JOIN pg_class c ON c.oid = r.oid, LATERAL (${COUNTS}) counts
+  ORDER BY r.nspname, r.relname)
 )`;

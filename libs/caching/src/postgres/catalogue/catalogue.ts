@@ -87,31 +87,33 @@ export class Catalogue {
   }
 
   /** Higher where fewer rows are likely to share a value: a project's tasks are fewer than a tenant's. */
-  selectivityOf({ isUnique, isEnum, references }: Column): number {
-    return isUnique ? Infinity : isEnum ? 0 : references ? this.depthOf(references.relation) : 1.5;
+  selectivityOf({ isUnique, isEnum, distinctValues, references }: Column): number {
+    return isUnique
+      ? Infinity
+      : (distinctValues ?? (isEnum ? 0 : references ? this.depthOf(references.relation) : 1.5));
   }
 
   /** The marks of all that is defined otherwise in `earlier`. */
   changesSince(earlier: Catalogue): Set<string> {
-    const [before, after] = [earlier.versions(), this.versions()];
-    const ids = new Set<string>();
-    for (const [name, { version, reaches }] of [...before, ...after]) {
-      if (before.get(name)?.version === version && after.get(name)?.version === version) continue;
-      for (const id of reaches()) ids.add(markId.anyRow(id)).add(markId.everyRow(id));
-    }
-    return ids;
+    const ids = [...this.differencesFrom(earlier), ...earlier.differencesFrom(this)];
+    return new Set(ids.flatMap((id) => [markId.anyRow(id), markId.everyRow(id)]));
   }
 
-  private versions(): Map<string, { version: string; reaches: () => string[] }> {
+  private differencesFrom(other: Catalogue): string[] {
+    const { relations, routines } = this.rows;
     // A new table may hide one of its name from some connections.
-    const ofRelations = this.rows.relations.map(({ id, name, version }) => {
-      const reaches = (): string[] => this.find(undefined, name).flatMap((each) => [...this.familyOf(each).roots]);
-      return [id, { version, reaches }] as const;
-    });
-    const ofRoutines = this.rows.routines.map(
-      ({ name, version }) => [idOfRoutine(name), { version, reaches: () => [idOfRoutine(name)] }] as const,
+    const names = new Set(
+      relations.flatMap(({ id, name, version }) => (other.byId.get(id)?.version === version ? [] : name)),
     );
-    return new Map([...ofRelations, ...ofRoutines]);
+    const families = new Set(
+      relations.flatMap((relation) => (names.has(relation.name) ? this.familyOf(relation) : [])),
+    );
+    return [
+      ...[...families].flatMap(({ roots }) => [...roots]),
+      ...routines.flatMap(({ name, version }) =>
+        other.routines.get(name)?.version === version ? [] : idOfRoutine(name),
+      ),
+    ];
   }
 
   private gatherFamilies(): void {

@@ -12,7 +12,7 @@ export interface CatalogueRows {
   readonly relations: readonly Relation[];
 }
 
-/** All the functions or operators of one name that PostgreSQL does not bring itself. */
+/** All the functions, operators or casts to a type of one name, that PostgreSQL does not bring itself. */
 export interface Routine {
   readonly name: string;
   readonly version: string;
@@ -53,6 +53,8 @@ export interface Column {
   readonly name: string;
   readonly type: KeyType | null;
   readonly isEnum: boolean;
+  /** By the statistics of that moment, if there were any. */
+  readonly distinctValues: number | null;
   readonly isNotNull: boolean;
   readonly isUnique: boolean;
   /** Whether `install` would have it logged, given a type. */

@@ -3,14 +3,26 @@ import { type Catalogue, idOfRoutine } from '../catalogue/catalogue.js';
 import type { Relation } from '../catalogue/rows.js';
 import { markId, type WhyWhole } from '../marks.js';
 import type { Parser } from '../peers.js';
-import { type Item, namesOf, type Output, type Repeats, Scope, TableUse, usesOf } from './scope.js';
-import { SelectReader } from './select-reader.js';
+import { ConditionReader } from './conditions.js';
+import {
+  type Condition,
+  type Item,
+  namesOf,
+  need,
+  type Output,
+  type Repeats,
+  Scope,
+  TableUse,
+  usesOf,
+} from './scope.js';
+import { SelectReader, type TextAnalysis } from './select-reader.js';
 
 /** PostgreSQL's own functions that read what no trigger watches: its catalogue, sequences, large objects, or any table. */
 const READS_ELSEWHERE =
   /^(pg_(?!sleep|(try_)?advisory|typeof|column_size|size_|input_)|lo_|loread|has_|to_reg|txid_|ts_stat|ts_rewrite|enum_|(next|curr|set|last)val$)|_to_xml|_description$/;
-const READS_CONNECTION = /^(current_(setting|schemas?|user)|session_user|row_security_active|inet_client_.*)$/;
+const READS_CONNECTION = /^(current_(setting|schemas?|user)|(session|system)_user|row_security_active|inet_client_.*)$/;
 const NAMES_CONNECTION = /USER|ROLE|SCHEMA/;
+const COMPARISON = /^[<=>]{0,2}$/;
 const WRITES: ReadonlySet<string> = new Set(['InsertStmt', 'UpdateStmt', 'DeleteStmt', 'MergeStmt']);
 const READS_NOTHING: ReadonlySet<string> = new Set(['TransactionStmt', 'VariableSetStmt', 'LockStmt', 'NotifyStmt']);
 
@@ -18,7 +30,7 @@ const READS_NOTHING: ReadonlySet<string> = new Set(['TransactionStmt', 'Variable
  * Walks the syntax trees of one query's text, and of the views and policies beneath it. It visits every node, so a table
  * or function in a place that nothing here knows of still counts, as a whole.
  */
-export class Analysis {
+export class Analysis implements TextAnalysis {
   readonly uses: TableUse[] = [];
   /** The marks that it has whatever its values. */
   readonly marks: Set<string> = new Set();
@@ -30,14 +42,18 @@ export class Analysis {
   hasWindow: boolean = false;
 
   private readonly included: Set<Relation> = new Set();
+  private readonly reused: Set<number> = new Set();
 
   constructor(
-    readonly catalogue: Catalogue,
+    private readonly catalogue: Catalogue,
     private readonly parse: Parser,
   ) {}
 
   /** Gives the columns of the result, where it is one SELECT and they are known. */
   readText(text: string): readonly Output[] | undefined {
+    const seen = new Set<number>();
+    for (const [, digits] of text.matchAll(/\$(\d+)/g))
+      (seen.has(Number(digits)) ? this.reused : seen).add(Number(digits));
     const statements = this.statementsOf(text);
     const [first] = statements;
     if (statements.length === 1 && first && 'SelectStmt' in first)
@@ -53,7 +69,7 @@ export class Analysis {
 
   /** For a SELECT all of whose rows and columns count. */
   readWhole(select: SelectStmt, scope: Scope): void {
-    this.need(usesOf(new SelectReader(this, select, scope, 'counted').read() ?? []));
+    need(usesOf(new SelectReader(this, select, scope, 'counted').read() ?? []));
   }
 
   /** The uses that its columns refer to are needed, unless `mentions` is there to take them. */
@@ -61,16 +77,18 @@ export class Analysis {
     if (typeof tree !== 'object' || tree === null) return;
     const node = tree as Node;
     if ('SelectStmt' in node) return this.readWhole(node.SelectStmt, scope);
-    if ('RangeVar' in node) return this.need([this.open(node.RangeVar, scope, 'counted').use ?? []].flat());
+    if ('RangeVar' in node) return need([this.open(node.RangeVar, scope, 'counted').use ?? []].flat());
     if ('ColumnRef' in node) {
       const name = namesOf(node.ColumnRef.fields).at(-1) ?? '';
-      if (this.catalogue.routines.get(name)?.takesRow && !scope.resolve(node.ColumnRef)) this.calls(name);
+      if (this.catalogue.routines.get(name)?.takesRow && !scope.resolve(node.ColumnRef)) this.calls([name]);
       const reached = scope.reach(node.ColumnRef);
-      return mentions ? void mentions.push(...reached) : this.need(reached);
+      return mentions ? void mentions.push(...reached) : need(reached);
     }
-    if ('FuncCall' in node) this.calls(namesOf(node.FuncCall.funcname).at(-1));
-    else if ('A_Expr' in node) this.calls(namesOf(node.A_Expr.name).at(-1));
-    else if ('SubLink' in node) this.calls(namesOf(node.SubLink.operName).at(-1));
+    if ('FuncCall' in node) this.calls(namesOf(node.FuncCall.funcname));
+    else if ('A_Expr' in node) this.calls(namesOf(node.A_Expr.name));
+    else if ('SubLink' in node) this.calls(namesOf(node.SubLink.operName));
+    else if ('TypeCast' in node) this.mayCall(node.TypeCast.typeName?.names?.slice(-1));
+    else if ('A_Indirection' in node) this.mayCall(node.A_Indirection.indirection);
     else if ('SQLValueFunction' in node && NAMES_CONNECTION.test(node.SQLValueFunction.op ?? ''))
       this.scopedBy ??= 'its role or schema';
     for (const [type, child] of Object.entries(node) as [string, unknown][]) {
@@ -106,8 +124,8 @@ export class Analysis {
       this.marks.add(markId.anyRow(root)).add(markId.why(root, reason));
   }
 
-  need(uses: readonly TableUse[]): void {
-    for (const use of uses) use.isNeeded = true;
+  conditionOf(node: Node | undefined, scope: Scope): Condition {
+    return new ConditionReader(scope, this.catalogue.enums, this.reused).read(node);
   }
 
   writes(target?: RangeVar): void {
@@ -140,10 +158,17 @@ export class Analysis {
     return !isView;
   }
 
-  private calls(name: string = ''): void {
+  /** For names that seldom mean a function. */
+  private mayCall(names: readonly Node[] | undefined): void {
+    for (const name of namesOf(names)) if (name && this.catalogue.routines.has(name)) this.calls([name]);
+  }
+
+  private calls(names: readonly (string | undefined)[]): void {
+    const [name = '', schema = 'pg_catalog'] = names.toReversed();
     const routine = this.catalogue.routines.get(name);
-    if (routine) this.marks.add(markId.everyRow(idOfRoutine(name)));
-    if (routine ? routine.mayRead : READS_ELSEWHERE.test(name))
+    // What seems to be PostgreSQL's own may be newer than the catalogue.
+    if (routine || !COMPARISON.test(name)) this.marks.add(markId.everyRow(idOfRoutine(name)));
+    if (routine ? routine.mayRead : schema !== 'pg_catalog' || READS_ELSEWHERE.test(name))
       this.refuse(`It called ${name}, which may read tables. If it does not, declare it IMMUTABLE or use untracked.`);
     if (READS_CONNECTION.test(name)) this.scopedBy ??= name;
   }

@@ -1,21 +1,8 @@
 import type { A_Expr, Node, TypeName } from 'libpg-query';
 import type { KeyType } from '../marks.js';
-import { namesOf, type Scope, type Slot } from './scope.js';
+import { type Condition, namesOf, type Scope, type Slot, type TableUse, type Value } from './scope.js';
 
-/** Where a value comes from: the query's text, a parameter, or a column of the result. */
-export type Value =
-  | { readonly literal: string }
-  | { readonly parameter: number; readonly isList: boolean }
-  | { readonly output: number; readonly name: string | undefined };
-
-/** What a WHERE or an ON certainly implies. Anything that is not understood is `TRUE`. */
-export type Condition =
-  | { readonly all: readonly Condition[] }
-  | { readonly any: readonly Condition[] }
-  | { readonly slot: Slot; readonly values: readonly Value[] }
-  | { readonly equal: readonly [Slot, Slot] };
-
-export const TRUE: Condition = { all: [] };
+const TRUE: Condition = { all: [] };
 
 const CASTS: ReadonlyMap<string | undefined, KeyType> = new Map([
   ['int2', 'integer'],
@@ -31,6 +18,8 @@ export class ConditionReader {
   constructor(
     private readonly scope: Scope,
     private readonly enums: ReadonlySet<string | undefined>,
+    /** The numbers of the parameters that the text has more than once. */
+    private readonly reused: ReadonlySet<number | undefined>,
   ) {}
 
   read(node: Node | undefined): Condition {
@@ -70,7 +59,9 @@ export class ConditionReader {
     if ('A_ArrayExpr' in node) return this.valuesOfAll(node.A_ArrayExpr.elements ?? [], type, false);
     if ('TypeCast' in node) {
       const { arg, typeName = {} } = node.TypeCast;
-      return arg && this.keepsValue(typeName, type) ? this.valuesOf(arg, type, isList) : undefined;
+      // It may have got another type elsewhere: as an integer, '007' becomes the text '7'.
+      if (!arg || (type === 'text' && 'ParamRef' in arg && this.reused.has(arg.ParamRef.number))) return undefined;
+      return this.keepsValue(typeName, type, isList) ? this.valuesOf(arg, type, isList) : undefined;
     }
     if (!('A_Const' in node) || isList) return undefined;
     const { isnull, ival, fval, sval } = node.A_Const;
@@ -81,10 +72,23 @@ export class ConditionReader {
   }
 
   /** A cast to `varchar(3)` does not, nor does one from a number to text. */
-  private keepsValue({ names, typmods }: TypeName, type: KeyType): boolean {
+  private keepsValue({ names, typmods, arrayBounds }: TypeName, type: KeyType, isList: boolean): boolean {
     const name = namesOf(names).at(-1);
-    return !typmods && (CASTS.get(name) ?? (this.enums.has(name) ? 'text' : undefined)) === type;
+    if (typmods || (arrayBounds !== undefined) !== isList) return false;
+    return (CASTS.get(name) ?? (this.enums.has(name) ? 'text' : undefined)) === type;
   }
+}
+
+/** Gives each part of a condition to those of the uses that it speaks of. */
+export function restrict(uses: readonly TableUse[], condition: Condition): void {
+  if ('all' in condition) return condition.all.forEach((part) => restrict(uses, part));
+  for (const use of new Set(subjectsOf(condition))) if (uses.includes(use)) use.conditions.push(condition);
+}
+
+function subjectsOf(condition: Condition): TableUse[] {
+  if ('slot' in condition) return [condition.slot.use];
+  if ('equal' in condition) return condition.equal.map(({ use }) => use);
+  return ('all' in condition ? condition.all : condition.any.slice(0, 1)).flatMap(subjectsOf);
 }
 
 /** Equal values have the same spelling only in columns of the same type. */

@@ -1,7 +1,6 @@
 import type { Catalogue } from '../catalogue/catalogue.js';
 import type { Column } from '../catalogue/rows.js';
-import type { Condition, Value } from './conditions.js';
-import type { Output, Slot, TableUse } from './scope.js';
+import type { Condition, Output, Slot, TableUse, Value } from './scope.js';
 
 /** The rows of a table that have one of these values in this column. */
 export interface Binding {
@@ -30,13 +29,12 @@ export class Narrowing {
   /** `undefined` is the whole table. Ask from the last use to the first, since a join decides what those before it are for. */
   rowsOf(use: TableUse): readonly Binding[] | undefined {
     const { keyColumns } = this.catalogue.familyOf(use.relation);
-    const joined = this.rowsByJoin(use);
-    const shown = joined?.every(({ column }) => keyColumns.has(column.name)) ? joined : undefined;
+    const shown = this.rowsByJoin(use, keyColumns);
     const bound = this.bind(use, { all: use.conditions }, ({ name }) => keyColumns.has(name), new Set());
     return this.narrowest([bound, shown]);
   }
 
-  private rowsByJoin(use: TableUse): readonly Binding[] | undefined {
+  private rowsByJoin(use: TableUse, keyColumns: ReadonlySet<string>): readonly Binding[] | undefined {
     if (!use.join) return undefined;
     const { isLeft, on, mentions } = use.join;
     const links = linksOf(use, on).filter(
@@ -58,7 +56,7 @@ export class Narrowing {
     return this.narrowest(
       links.map(([own, referring]) => {
         const output = this.placeOf(referring) ?? (isLeft ? undefined : this.placeOf(own));
-        return output === undefined
+        return output === undefined || !keyColumns.has(own.column.name)
           ? undefined
           : [{ column: own.column, values: [{ output, name: this.outputs[output]?.name }] }];
       }),
@@ -79,7 +77,8 @@ export class Narrowing {
   ): readonly Binding[] | undefined {
     const ofParts = (parts: readonly Condition[]): (readonly Binding[] | undefined)[] =>
       parts.map((part) => this.bind(use, part, accepts, asked));
-    if ('all' in condition) return this.narrowest(ofParts(condition.all));
+    // Of two that seem alike, the later wins, since a tenant tends to come first.
+    if ('all' in condition) return this.narrowest(ofParts(condition.all).reverse());
     if ('any' in condition) {
       const branches = ofParts(condition.any);
       return branches.includes(undefined) ? undefined : (branches as Binding[][]).flat();

@@ -2,8 +2,8 @@ import type { Catalogue } from '../catalogue/catalogue.js';
 import { keyOf, type KeyType, markId, type WhyWhole } from '../marks.js';
 import type { Parser } from '../peers.js';
 import { Analysis } from './analysis.js';
-import type { Value } from './conditions.js';
 import { type Binding, Narrowing } from './narrowing.js';
+import type { Value } from './scope.js';
 
 /** With more values than this, a query depends on the table as a whole. */
 const MOST_VALUES = 250;

@@ -1,6 +1,18 @@
 import type { ColumnRef, Node } from 'libpg-query';
 import type { Column, Relation } from '../catalogue/rows.js';
-import type { Condition } from './conditions.js';
+
+/** Where a value comes from: the query's text, a parameter, or a column of the result. */
+export type Value =
+  | { readonly literal: string }
+  | { readonly parameter: number; readonly isList: boolean }
+  | { readonly output: number; readonly name: string | undefined };
+
+/** What a WHERE or an ON certainly implies. Anything that is not understood is `TRUE`. */
+export type Condition =
+  | { readonly all: readonly Condition[] }
+  | { readonly any: readonly Condition[] }
+  | { readonly slot: Slot; readonly values: readonly Value[] }
+  | { readonly equal: readonly [Slot, Slot] };
 
 /** One appearance of a watched table in a FROM clause. */
 export class TableUse {
@@ -104,6 +116,10 @@ export class Scope {
   private allItems(): readonly Item[] {
     return [...this.items, ...(this.outer?.allItems() ?? [])];
   }
+}
+
+export function need(uses: readonly TableUse[]): void {
+  for (const use of uses) use.isNeeded = true;
 }
 
 export function usesOf(outputs: readonly Output[]): TableUse[] {

@@ -1,7 +1,26 @@
-import type { JoinExpr, Node, ResTarget, SelectStmt, WithClause } from 'libpg-query';
-import type { Analysis } from './analysis.js';
-import { type Condition, ConditionReader, equality } from './conditions.js';
-import { type Item, namesOf, type Output, type Repeats, Scope, type TableUse, usesOf } from './scope.js';
+import type { JoinExpr, Node, RangeVar, ResTarget, SelectStmt, WithClause } from 'libpg-query';
+import { equality, restrict } from './conditions.js';
+import {
+  type Condition,
+  type Item,
+  namesOf,
+  need,
+  type Output,
+  type Repeats,
+  Scope,
+  type TableUse,
+  usesOf,
+} from './scope.js';
+
+/** What a SELECT needs of the analysis of its text. */
+export interface TextAnalysis {
+  open(name: RangeVar, scope: Scope, repeats: Repeats): { item: Item; use?: TableUse };
+  walk(tree: unknown, scope: Scope, mentions?: TableUse[]): void;
+  readWhole(select: SelectStmt, scope: Scope): void;
+  conditionOf(node: Node | undefined, scope: Scope): Condition;
+  writes(): void;
+  refuse(reason: string): void;
+}
 
 /** A part of a FROM clause. `uses` are the tables that stand in it directly, and not in a subquery. */
 interface From {
@@ -20,7 +39,7 @@ export class SelectReader {
 
   /** `around` says what the query around it does with a repeated row. */
   constructor(
-    private readonly analysis: Analysis,
+    private readonly analysis: TextAnalysis,
     private readonly select: SelectStmt,
     outer: Scope | undefined,
     around: Repeats,
@@ -50,13 +69,12 @@ export class SelectReader {
     let from: From = { items: larg ? [UNKNOWN] : [], uses: [] };
     for (const node of fromClause) from = joined(from, this.readFrom(node, from.items));
     const scope = new Scope(from.items, this.base);
-    const where = this.conditionOf(rest.whereClause, scope);
-    for (const use of from.uses) use.conditions.push(where);
+    restrict(from.uses, analysis.conditionOf(rest.whereClause, scope));
     analysis.walk(rest, scope);
     const lists = targetList.map((node) => this.readTarget((node as { ResTarget: ResTarget }).ResTarget, scope));
     const known = lists.flatMap((list) => list ?? []);
     const outputs = larg || rest.valuesLists || lists.includes(undefined) ? undefined : known;
-    if (!outputs || !this.isPlain) analysis.need(usesOf(known));
+    if (!outputs || !this.isPlain) need(usesOf(known));
     for (const node of sortClause) this.readSortKey(node, known, scope);
     return outputs;
   }
@@ -82,7 +100,7 @@ export class SelectReader {
       const select = (subquery as { SelectStmt: SelectStmt }).SelectStmt;
       const around = this.repeats === 'dropped' ? 'dropped' : 'counted';
       const outputs = new SelectReader(analysis, select, new Scope(lateral ? preceding : [], base), around).read();
-      if (alias?.colnames) analysis.need(usesOf(outputs ?? []));
+      if (alias?.colnames) need(usesOf(outputs ?? []));
       return { items: [{ alias: alias?.aliasname, outputs: alias?.colnames ? undefined : outputs }], uses: [] };
     }
     analysis.walk(node, new Scope(preceding, base));
@@ -99,17 +117,17 @@ export class SelectReader {
     const slotIn = ({ items }: From, name: string = ''): Output['slot'] => new Scope(items).findColumn(name)?.slot;
     const on = usingClause
       ? { all: namesOf(usingClause).map((name) => equality(slotIn(left, name), slotIn(right, name))) }
-      : this.conditionOf(quals, scope);
+      : this.analysis.conditionOf(quals, scope);
     const [isInner, isLeft] = [jointype === 'JOIN_INNER', jointype === 'JOIN_LEFT'];
-    for (const use of isInner || jointype === 'JOIN_RIGHT' ? left.uses : []) use.conditions.push(on);
-    for (const use of isInner || isLeft ? right.uses : []) use.conditions.push(on);
+    if (isInner || jointype === 'JOIN_RIGHT') restrict(left.uses, on);
+    if (isInner || isLeft) restrict(right.uses, on);
 
     const alone = (isInner || isLeft) && 'RangeVar' in (join.rarg as Node) ? right.uses[0] : undefined;
     const mentions: TableUse[] = [];
     if (alone) alone.join = { isLeft, on, mentions };
     this.analysis.walk(quals, scope, alone && mentions);
     if (!usingClause && !isNatural && !alias) return both;
-    this.analysis.need(usesOf(both.items.flatMap(({ outputs }) => outputs ?? [])));
+    need(usesOf(both.items.flatMap(({ outputs }) => outputs ?? [])));
     const merged: Item = { alias: usingAlias?.aliasname, outputs: [], merges: true };
     return {
       items: alias ? [{ alias: alias.aliasname, outputs: undefined }] : [...both.items, merged],
@@ -119,8 +137,10 @@ export class SelectReader {
 
   private readTarget({ name, val }: ResTarget, scope: Scope): readonly Output[] | undefined {
     const reference = val && 'ColumnRef' in val ? val.ColumnRef : undefined;
-    const column = reference && scope.resolve(reference);
-    const outputs = column ? [{ ...column, name: name ?? column.name }] : reference && scope.expand(reference);
+    // A column of a query around this one is passed on only if this one has a row, so it counts as an expression.
+    const own = new Scope(scope.items);
+    const column = reference && own.resolve(reference);
+    const outputs = column ? [{ ...column, name: name ?? column.name }] : reference && own.expand(reference);
     if (outputs) return outputs;
     this.analysis.walk(val, scope);
     // A star may also stand behind an expression, as in `(f()).*`.
@@ -136,12 +156,8 @@ export class SelectReader {
     const meant = outputs.filter(
       (output, at) => at + 1 === place || (name && more.length === 0 && output.name === name),
     );
-    if (meant.length > 0) this.analysis.need(usesOf(meant));
+    if (meant.length > 0) need(usesOf(meant));
     else this.analysis.walk(node, scope);
-  }
-
-  private conditionOf(node: Node | undefined, scope: Scope): Condition {
-    return new ConditionReader(scope, this.analysis.catalogue.enums).read(node);
   }
 }
 
