@@ -1,4 +1,4 @@
-import type { Pool, QueryResult } from 'pg';
+import type { Pool, PoolConfig, QueryResult } from 'pg';
 import type { PostgresSettings } from './options.js';
 import type { Driver } from './peers.js';
 
@@ -14,7 +14,7 @@ const LONGEST_WAIT = 5000;
  * before PostgreSQL looks for a deadlock, so that its victim is never the app.
  */
 const SETTINGS = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = pg_catalog, pg_temp;
-SET LOCAL lock_timeout = 100; SET LOCAL jit = off;`;
+SET LOCAL lock_timeout = 100; SET LOCAL jit = off; SET LOCAL quote_all_identifiers = off;`;
 
 const LOCK_NOT_AVAILABLE = '55P03';
 
@@ -23,16 +23,12 @@ export class Database {
   private readonly pool: Pool;
 
   constructor(driver: Driver, { url, connection }: Pick<PostgresSettings, 'url' | 'connection'>) {
-    class Client extends driver.Client {
-      constructor(config: object) {
-        super(config);
-        // pg lets the URL outrank every other setting, even where it says nothing.
-        Object.assign(this, connection);
-      }
-    }
+    // Given the URL itself, pg would let it outrank every other setting, even where it says nothing.
+    const { connectionParameters: ofUrl } = new driver.Client(url) as unknown as { connectionParameters: PoolConfig };
     this.pool = new driver.Pool({
-      Client: Client as never,
-      connectionString: url,
+      ...ofUrl,
+      password: ofUrl.password,
+      ...connection,
       application_name: 'coherent-cache',
       max: 2,
       allowExitOnIdle: true,

@@ -1,5 +1,16 @@
 import { z } from 'zod';
-import { field, flag, invalid, isRecord, name, section, text, validate } from '../options/fields.js';
+import {
+  field,
+  flag,
+  invalid,
+  isRecord,
+  name,
+  section,
+  text,
+  toBoolean,
+  validate,
+  withoutUnset,
+} from '../options/fields.js';
 
 export interface PostgresOptions {
   /** Of the primary, as `pg` takes it. It may lead through PgBouncer. */
@@ -30,7 +41,15 @@ const schema = section({
   except: field(z.array(z.string('must be the name of a table.').trim(), 'must be a list of tables.'), (input) =>
     typeof input === 'string' ? input.split(',') : input,
   ),
-  connection: field(z.custom<object>(isRecord, 'must be an object.')),
+  connection: section({
+    ssl: field(
+      z.custom((ssl) => typeof ssl === 'boolean' || isRecord(ssl), 'must be true, false or an object.'),
+      toBoolean,
+    ),
+    password: z
+      .custom((it) => !it || ['string', 'function'].includes(typeof it), 'must be a string or a function.')
+      .optional(),
+  }),
   name,
 } satisfies Record<keyof PostgresOptions, z.ZodType>);
 
@@ -40,6 +59,18 @@ export function parsePostgresOptions(input: unknown): PostgresSettings {
   // A URL with a socket in its query has no host, which `URL` refuses.
   const database = /^postgres(?:ql)?:\/\/[^/?#]*(?:\/([^?#]*))?/i.exec(url);
   if (!database) throw invalid(SUBJECT, 'url must look like postgres://user:password@host:5432/database.');
+  // Part of the password would be taken for the host or the database, which messages name.
+  if (/:\/\/[^/?#]*(?:[/#][^?]*|\?[^=]*)@/.test(url))
+    throw invalid(
+      SUBJECT,
+      'url has a password with characters that must be percent-encoded, as by encodeURIComponent.',
+    );
   const tables = [...new Set(except.filter(Boolean))].sort();
-  return { url, install, except: tables, connection, name: given ?? `postgres:${database[1] ?? ''}` };
+  return {
+    url,
+    install,
+    except: tables,
+    connection: connection && withoutUnset(connection),
+    name: given ?? `postgres:${database[1] ?? ''}`,
+  };
 }

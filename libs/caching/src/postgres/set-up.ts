@@ -23,7 +23,7 @@ export function missingTriggers(tables: readonly Relation[]): CacheConfiguration
 export function explainFailure(source: string, error: unknown): CacheConfigurationError {
   const advice =
     codeOf(error) === INSUFFICIENT_PRIVILEGE
-      ? 'Its role needs: GRANT ALL ON ALL TABLES IN SCHEMA coherent_cache, and the same ON ALL SEQUENCES.'
+      ? 'Its role needs: GRANT ALL ON ALL TABLES IN SCHEMA coherent_cache, and the same ON ALL SEQUENCES and ON ALL FUNCTIONS.'
       : 'Check its url.';
   const message = error instanceof CacheConfigurationError ? error.message : `${causeOf(error)}. ${advice}`;
   return new CacheConfigurationError(`The source "${source}" cannot start: ${message}`);

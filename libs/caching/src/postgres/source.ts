@@ -6,7 +6,7 @@ import { performance, sleep } from '../time/real-time.js';
 import type { Timer } from '../time/time-provider.js';
 import type { Catalogue } from './catalogue/catalogue.js';
 import { Coalesced } from './coalesced.js';
-import { causeOf, Database } from './database.js';
+import { causeOf, Database, isLockTimeout } from './database.js';
 import { QueryWatch, type WatchedDatabase } from './driver/query-watch.js';
 import { LogFollower } from './log/log-follower.js';
 import type { PostgresSettings } from './options.js';
@@ -28,12 +28,13 @@ export class PostgresSource implements OpenSource, WatchedDatabase {
   follower: LogFollower | undefined;
   plans: Plans | undefined;
   uncached: number = 0;
+  isStarted: boolean = false;
 
   private readonly watch: QueryWatch;
   private readonly attempts: Coalesced<void> = new Coalesced(() => this.attempt());
   private readonly installs: Coalesced<string[]> = new Coalesced(() => this.installMissing());
   /** Until it has caught up, this process serves nothing from the database. */
-  private trust: (() => void) | undefined;
+  private readonly trust: () => void;
   private database: Database | undefined;
   private parser: Parser | undefined;
   private retry: Timer | undefined;
@@ -56,10 +57,6 @@ export class PostgresSource implements OpenSource, WatchedDatabase {
     return this.settings.name;
   }
 
-  get isStarted(): boolean {
-    return this.trust === undefined;
-  }
-
   /** By now the app's migrations have run, so the tables are all there. */
   async verify(): Promise<void> {
     const { name, settings, host } = this;
@@ -68,9 +65,12 @@ export class PostgresSource implements OpenSource, WatchedDatabase {
     try {
       await this.attempts.run();
     } catch (error) {
+      // A migration may hold its lock for long. Until the next attempt gets through, the app runs uncached.
+      if (isLockTimeout(error))
+        return this.complain('it is waiting for a lock, and nothing is cached from it meanwhile.');
       throw this.isClosed ? error : explainFailure(name, error);
     }
-    const { unwatched, unmatched } = this.follower?.catalogue as Catalogue;
+    const { unwatched, unmatched } = (this.follower as LogFollower).catalogue as Catalogue;
     if (unwatched.length > 0 && !settings.install) throw explainFailure(name, missingTriggers(unwatched));
     for (const pattern of unmatched)
       host.logger.warn(`Source "${name}": "${pattern}" in except names no table so far.`);
@@ -90,7 +90,7 @@ export class PostgresSource implements OpenSource, WatchedDatabase {
     this.watch.remove(this);
     await this.follower?.close();
     await this.database?.close();
-    this.trust?.();
+    this.trust();
   }
 
   private async attemptUntilStarted(): Promise<void> {
@@ -111,8 +111,10 @@ export class PostgresSource implements OpenSource, WatchedDatabase {
     if (catalogue.rows.identity === null) throw missingTriggers(catalogue.unwatched);
     if (this.isStarted) return;
     await follower.start();
-    this.trust?.();
-    this.trust = undefined;
+    this.isStarted = true;
+    // Writers have not waited for the log until now.
+    await follower.catchUp(follower.bookmark, false);
+    this.trust();
   }
 
   private async connect(): Promise<LogFollower> {

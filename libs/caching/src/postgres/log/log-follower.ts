@@ -25,8 +25,9 @@ export class LogFollower {
   private readonly fleet: FleetProgress;
   private readonly reader: LogReader;
   private readonly schema: CatalogueWatch;
-  /** What has to succeed before entries are served again. Each tick tries it. */
-  private readonly debts: Map<{ from: Bookmark; isOfSchema: boolean }, () => void> = new Map();
+  /** After a catch-up that failed, nothing is served until a later one succeeds. Each tick tries. */
+  private debt: { readonly trust: () => void; readonly isOfSchema: boolean } | undefined;
+  private hasFailed: boolean = false;
   private timer: Timer | undefined;
   private schemaCheckedAt: number = -Infinity;
   private foreignFingerprint: string | undefined;
@@ -39,7 +40,7 @@ export class LogFollower {
     private readonly host: SourceHost,
     private readonly events: FollowerEvents,
   ) {
-    this.fleet = new FleetProgress(marks, host.time, (progress) => this.hear(progress));
+    this.fleet = new FleetProgress(marks, host.time, (progress) => this.hear(progress, true));
     this.reader = new LogReader(database, this.fleet.invalidate);
     this.schema = new CatalogueWatch(database, except, () => marks.distrust(), this.fleet.invalidate);
   }
@@ -79,10 +80,10 @@ export class LogFollower {
   /** For a write that this process has committed. It never rejects, and takes at most `timeout`. */
   async catchUp(from: Bookmark, isOfSchema: boolean): Promise<void> {
     let isRead = false;
-    const debt = { from, isOfSchema };
-    const reading = this.settle(debt).then((isSettled) => (isRead = isSettled) && this.fleet.delivered);
+    const reading = this.settle(from, isOfSchema).then((isSettled) => (isRead = isSettled) && this.fleet.delivered);
     await within(this.host.timeout, reading);
-    if (!isRead && !this.isClosed) this.debts.set(debt, this.marks.distrust());
+    if (isRead || this.isClosed) return;
+    this.debt = { trust: this.debt?.trust ?? this.marks.distrust(), isOfSchema: isOfSchema || !!this.debt?.isOfSchema };
   }
 
   async close(): Promise<void> {
@@ -90,31 +91,38 @@ export class LogFollower {
     this.isClosed = true;
     this.timer?.cancel();
     this.schema.close();
-    for (const trust of this.debts.values()) trust();
+    this.debt?.trust();
     if (progress && this.fleet.isPoller) await this.fleet.record(progress, true);
   }
 
+  /** A process that cannot read the schema has none, so that the others look for themselves. */
   private get progress(): Progress | undefined {
-    const { position } = this.bookmark;
-    return position && this.catalogue && { position, fingerprint: this.catalogue.rows.fingerprint };
+    const [{ position }, { catalogue, isBehind }] = [this.bookmark, this.schema];
+    return position && catalogue && !isBehind ? { position, fingerprint: catalogue.rows.fingerprint } : undefined;
   }
 
-  private async settle(debt: { from: Bookmark; isOfSchema: boolean }): Promise<boolean> {
+  private async settle(from: Bookmark, isOfSchema: boolean): Promise<boolean> {
+    const { debt } = this;
     try {
-      await Promise.all([this.read(debt.from), debt.isOfSchema && this.checkSchema()]);
+      await Promise.all([this.read(from), (isOfSchema || debt?.isOfSchema) && this.checkSchema()]);
     } catch (error) {
-      this.events.failed(error);
+      this.fail(error);
       return false;
     }
-    this.debts.get(debt)?.();
-    return this.debts.delete(debt) || true;
+    if (debt === this.debt) this.debt = void debt?.trust();
+    return true;
   }
 
   private async read(from?: Bookmark): Promise<void> {
     const began = this.host.time.now();
     if (await this.reader.read(from)) this.announce();
     this.fleet.heardAt = Math.max(this.fleet.heardAt, began);
-    this.events.failed(undefined);
+    if (!this.schema.isBehind) this.fail(undefined);
+  }
+
+  private fail(error: unknown): void {
+    this.hasFailed = error !== undefined;
+    this.events.failed(error);
   }
 
   private announce(): void {
@@ -122,17 +130,19 @@ export class LogFollower {
     if (progress) this.fleet.announce(progress);
   }
 
-  private hear({ position, fingerprint }: Progress): void {
+  /** A message arrives after the invalidations that it speaks of. The note may be ahead of them, so it moves no bookmark. */
+  private hear({ position, fingerprint }: Progress, isMessage: boolean): void {
     if (this.isClosed || !this.bookmark.position) return;
     const isOfSchema = fingerprint !== this.catalogue?.rows.fingerprint && fingerprint !== this.foreignFingerprint;
     this.foreignFingerprint = fingerprint;
-    if (!this.reader.adopt(position) || isOfSchema) void this.catchUp(this.bookmark, isOfSchema);
+    if (position.log !== this.bookmark.position.log || isOfSchema) void this.catchUp(this.bookmark, isOfSchema);
+    if (isMessage) this.reader.adopt(position);
   }
 
   private async poll(): Promise<void> {
     // It does not wait for the schema, whose query takes longer.
     if (this.host.time.now() - this.schemaCheckedAt >= SCHEMA_INTERVAL || this.schema.isBehind)
-      this.checkSchema().catch((error: unknown) => this.events.failed(error));
+      this.checkSchema().catch((error: unknown) => this.fail(error));
     await this.read();
     const { progress } = this;
     if (progress && this.fleet.isPoller && !this.isClosed) void this.fleet.record(progress);
@@ -140,17 +150,17 @@ export class LogFollower {
 
   private async tick(): Promise<void> {
     // A Redis that is slow to answer must not hold the poller up.
-    const consulting = this.fleet.consult().then((progress) => progress && this.hear(progress));
+    const consulting = this.fleet.consult().then((progress) => progress && this.hear(progress, false));
     if (!this.fleet.isPoller) await consulting;
-    await Promise.all([...this.debts.keys()].map((debt) => this.settle(debt)));
-    if (this.fleet.isPoller || this.schema.isBehind)
-      await this.poll().catch((error: unknown) => this.events.failed(error));
+    if (this.debt) await this.settle(this.bookmark, false);
+    if (this.fleet.isPoller || this.hasFailed || this.schema.isBehind)
+      await this.poll().catch((error: unknown) => this.fail(error));
     this.scheduleTick();
   }
 
   private scheduleTick(): void {
     if (this.isClosed) return;
-    const interval = this.fleet.isPoller || this.debts.size > 0 ? POLL_INTERVAL : WATCH_INTERVAL;
+    const interval = this.fleet.isPoller || this.debt ? POLL_INTERVAL : WATCH_INTERVAL;
     this.timer = this.host.time.scheduleBeat(interval, () => void this.tick());
   }
 }

@@ -51,12 +51,11 @@ export class LogReader {
     return this.reads.run();
   }
 
-  /** Takes the word of a process that has got this far. Gives `false` if that is in another log. */
-  adopt(offered: Position): boolean {
+  /** Takes the word of a process that has got this far. */
+  adopt(offered: Position): void {
     const { position } = this.bookmark;
-    if (position && position.log !== offered.log) return false;
-    if (!position || position.isBefore(offered)) this.bookmark = { position: offered };
-    return true;
+    if (!position || (position.log === offered.log && position.isBefore(offered)))
+      this.bookmark = { position: offered };
   }
 
   private async readPage(): Promise<boolean> {
@@ -64,7 +63,7 @@ export class LogReader {
     const from = bookmarks.map(({ position }) => position).reduce(earlierOf);
     this.wanted.clear();
     const page = await this.fetch(from).catch((error: unknown) => {
-      for (const bookmark of bookmarks) this.wanted.add(bookmark);
+      this.wanted.add({ position: from });
       throw error;
     });
     const reached = new Position(page.log, page.snapshot);

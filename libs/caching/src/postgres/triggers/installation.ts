@@ -1,21 +1,25 @@
 import { CacheConfigurationError } from '../../errors.js';
 import type { Catalogue } from '../catalogue/catalogue.js';
 import type { Relation } from '../catalogue/rows.js';
-import { causeOf, codeOf, type Database, isLockTimeout } from '../database.js';
+import { causeOf, type Database, isLockTimeout } from '../database.js';
 import { CREATE_LOG, TAKE_TURN } from './log.sql.js';
 import { type KeyColumn, triggerFunction, type TriggerFunction, watchTable } from './trigger.sql.js';
 
 /** `concat_ws` takes 100 arguments. */
 const MOST_KEY_COLUMNS = 32;
-const UNDEFINED_TABLE = '42P01';
 
 /** The function that each table is to have. Partitions take the key columns of their root, so that all log the same. */
 export function wantedTriggers(catalogue: Catalogue): Map<Relation, TriggerFunction> {
-  const keysOf = ({ columns }: Relation): KeyColumn[] =>
-    columns
-      .flatMap(({ name, type, isKey }) => (isKey && type ? [[name, type] as const] : []))
-      .slice(0, MOST_KEY_COLUMNS);
-  return new Map(catalogue.tables.map((table) => [table, triggerFunction(keysOf(catalogue.rootOf(table)))]));
+  return new Map(catalogue.tables.map((table) => [table, triggerFunction(keysOf(table, catalogue))]));
+}
+
+/** A foreign partition leaves none, which also has the triggers renewed when one is attached. */
+function keysOf(table: Relation, catalogue: Catalogue): KeyColumn[] {
+  if (catalogue.familyOf(table).members.some(({ kind }) => kind === 'foreign table')) return [];
+  const { columns } = catalogue.rootOf(table);
+  return columns
+    .flatMap(({ name, type, isKey }) => (isKey && type ? [[name, type] as const] : []))
+    .slice(0, MOST_KEY_COLUMNS);
 }
 
 export function outdatedTriggers(catalogue: Catalogue): [Relation, TriggerFunction][] {
@@ -38,7 +42,7 @@ export async function install(database: Database, catalogue: Catalogue): Promise
     const sql = `SELECT ${TAKE_TURN}; ${routine.definition} ${watchTable(table.id, routine)}`;
     await database.run(sql).catch((error: unknown) => {
       if (isLockTimeout(error)) busy.push(table);
-      else if (codeOf(error) !== UNDEFINED_TABLE) refusals.push(`${table.id} (${causeOf(error)})`);
+      else refusals.push(`${table.id} (${causeOf(error)})`);
     });
   }
   if (refusals.length === 0) return busy;
@@ -54,7 +58,7 @@ export function listed(names: readonly string[]): string {
 
 async function createLog(database: Database): Promise<void> {
   // Waiting for our own turn holds nobody up.
-  const takeTurn = `SET LOCAL lock_timeout = 4000; SELECT ${TAKE_TURN};`;
+  const takeTurn = `SET LOCAL lock_timeout = 4000; SELECT ${TAKE_TURN}; SET LOCAL lock_timeout = 100;`;
   await database.run(`${takeTurn} ${CREATE_LOG}`).catch((error: unknown) => {
     throw new CacheConfigurationError(`The schema coherent_cache could not be installed: ${causeOf(error)}.`);
   });

@@ -18,13 +18,20 @@ export const TAKE_TURN: string = `pg_catalog.pg_advisory_xact_lock(pg_catalog.ha
 /** A restart or a restore may have taken the data back in time. A crash or a failover empties the table `state`. */
 const SERVER = `'coherent_cache.log'::regclass::oid || ' ' || extract(epoch FROM pg_postmaster_start_time())`;
 const USED = '(SELECT last_value FROM coherent_cache.used)';
-const IS_VOID = `(s.server IS DISTINCT FROM ${SERVER} OR ${USED} > s.room - ${MARGIN})`;
+/** A restore of the data alone adds a row to `state`. */
+const IS_VOID = `(s.server IS DISTINCT FROM ${SERVER} OR (SELECT count(*) FROM coherent_cache.state) > 1
+    OR ${USED} > s.room - ${MARGIN})`;
 const IS_TRIM_DUE = `${USED} > s.used_at_mark + ${TRIM_EVERY}`;
 
 export const CREATE_LOG: string = `CREATE SCHEMA IF NOT EXISTS coherent_cache;
 GRANT USAGE ON SCHEMA coherent_cache TO PUBLIC;
-CREATE UNLOGGED TABLE IF NOT EXISTS coherent_cache.log (xid xid8 NOT NULL, relation text NOT NULL, keys text);
-CREATE INDEX IF NOT EXISTS log_xid ON coherent_cache.log (xid);
+DO $$ BEGIN
+  -- CREATE INDEX IF NOT EXISTS would lock out every writer.
+  IF to_regclass('coherent_cache.log') IS NULL THEN
+    CREATE UNLOGGED TABLE coherent_cache.log (xid xid8 NOT NULL, relation text NOT NULL, keys text);
+    CREATE INDEX log_xid ON coherent_cache.log (xid);
+  END IF;
+END $$;
 CREATE UNLOGGED TABLE IF NOT EXISTS coherent_cache.state (
   id text, server text, room bigint, unlogged_below xid8, trimmed pg_snapshot, mark pg_snapshot, used_at_mark bigint
 );
@@ -32,8 +39,10 @@ CREATE SEQUENCE IF NOT EXISTS coherent_cache.used;
 CREATE SEQUENCE IF NOT EXISTS coherent_cache.room START ${ROOM};
 
 CREATE OR REPLACE FUNCTION coherent_cache.append(relation oid, keys text) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 BEGIN
+  -- Some tools drop each table that they do not know.
+  IF to_regclass('coherent_cache.log') IS NULL THEN RETURN; END IF;
   -- Not nextval, which would change what lastval() gives the writer.
   INSERT INTO coherent_cache.log
   SELECT pg_current_xact_id(), coalesce(pg_partition_root(relation), relation)::regclass::text, keys
@@ -54,11 +63,11 @@ BEGIN
       FROM coherent_cache.log
       WHERE xid >= pg_snapshot_xmax(since) OR xid = ANY (ARRAY(SELECT pg_snapshot_xip(since)))
       GROUP BY relation))
-  FROM (SELECT) one LEFT JOIN coherent_cache.state s ON true);
+  FROM (SELECT) one LEFT JOIN coherent_cache.state s ON true LIMIT 1);
 END $$;
 
 CREATE OR REPLACE FUNCTION coherent_cache.tidy() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 4000 AS $$
 DECLARE
   s coherent_cache.state;
 BEGIN
@@ -77,10 +86,14 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION coherent_cache.watch(relation regclass, routine regproc) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   event text;
   tables text;
+  -- PostgreSQL refuses to collect the rows of a foreign table. Without them, the trigger logs its table.
+  is_local boolean := NOT EXISTS (
+    WITH RECURSIVE below (id) AS (SELECT relation::oid UNION SELECT inhrelid FROM pg_inherits, below WHERE inhparent = id)
+    SELECT FROM below, pg_foreign_table WHERE ftrelid = id);
 BEGIN
   PERFORM ${TAKE_TURN};
   IF (SELECT count(DISTINCT tgtype) FROM pg_trigger WHERE tgrelid = relation AND tgfoid = routine AND tgenabled = 'A') = 4
@@ -92,7 +105,7 @@ BEGIN
       EXECUTE format('DROP TRIGGER coherent_cache_%s ON %s', event, relation);
     END IF;
     EXECUTE format('CREATE TRIGGER coherent_cache_%s AFTER %1$s ON %s %s EXECUTE FUNCTION %s()',
-      event, relation, tables, routine);
+      event, relation, CASE WHEN is_local THEN tables END, routine);
     EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER coherent_cache_%s', relation, event);
   END LOOP;
 END $$;

@@ -55,6 +55,7 @@ export function keysOfTrigger(firstLine: string): KeyColumn[] {
   return JSON.parse(firstLine.slice(COMMENT.length)) as KeyColumn[];
 }
 
+/** It passes over a table that is absent. */
 export function watchTable(id: string, { name }: TriggerFunction): string {
-  return `SELECT coherent_cache.watch(${quoteText(id)}, 'coherent_cache.${name}');`;
+  return `SELECT coherent_cache.watch(to_regclass(${quoteText(id)}), 'coherent_cache.${name}');`;
 }

@@ -1,7 +1,11 @@
 import type { Partition } from '../../redis/partition/partition.js';
 import { SET_KEY } from '../../redis/scripts/housekeeping.lua.js';
 
-const LIFETIME = 30 * 24 * 3_600_000;
+export const NOTE_LIFETIME: number = 30 * 24 * 3_600_000;
+
+export function noteKey(root: string, source: string): string {
+  return `${root}@source/${source}`;
+}
 
 /** A line of text in which an app's processes keep how far they have followed a source. */
 export class SourceNote {
@@ -11,7 +15,7 @@ export class SourceNote {
     private readonly partition: Partition,
     source: string,
   ) {
-    this.key = `${partition.keys.root}@source/${source}`;
+    this.key = noteKey(partition.keys.root, source);
   }
 
   /** `undefined` if there is none, or Redis does not answer. */
@@ -31,6 +35,6 @@ export class SourceNote {
   }
 
   write(text: string): void {
-    void this.partition.call({ operation: SET_KEY, keys: [this.key], args: [text, LIFETIME, 0] });
+    void this.partition.call({ operation: SET_KEY, keys: [this.key], args: [text, NOTE_LIFETIME, 0] });
   }
 }
