@@ -38,10 +38,11 @@ export class Project {
 }
 
 @Entity('tasks')
+@Index(['projectId', 'status'])
 export class Task {
   @PrimaryGeneratedColumn() id!: number;
   @Column() @Index() orgId!: number;
-  @Column() @Index() projectId!: number;
+  @Column() projectId!: number;
   @Column('int', { nullable: true }) @Index() assigneeId!: number | null;
   @Column() title!: string;
   @Column('enum', { enum: STATUSES, default: 'todo' }) status!: Status;
