@@ -65,6 +65,9 @@ export class Recording {
 
 /** What the code that follows a database client, a batcher or a route needs to know of loaders. */
 export class LoaderWatch {
+  /** Whether a source takes note of loaders' queries, so that each has to be sent in its caller's context. */
+  seesQueries: boolean = false;
+
   private readonly reasons: Set<string> = new Set();
 
   constructor(

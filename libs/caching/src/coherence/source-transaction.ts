@@ -5,8 +5,6 @@ import type { TransactionHandle, TransactionManager } from './transaction-manage
 
 /** A transaction as a source sees it, on one connection. It is also the app's transaction, or begins one. */
 export class SourceTransaction {
-  hasWritten: boolean = false;
-
   private transaction: Transaction | undefined;
   private handle: TransactionHandle | undefined;
   private trust: (() => void)[] | undefined;
@@ -33,12 +31,16 @@ export class SourceTransaction {
    */
   wrote(writer: Frame | undefined, sources: readonly SourceMarks[]): boolean {
     const { transaction } = this;
-    this.hasWritten = true;
     if (transaction) transaction.sourceSees = 'writes';
     const isInside = transaction !== undefined && openTransactionsOf(writer).includes(transaction);
     if (isInside) for (const { whole } of sources) transaction.touch(whole);
     else this.trust ??= sources.map((source) => source.distrust());
     return isInside;
+  }
+
+  /** A savepoint has been rolled back. */
+  doubtWrites(): void {
+    this.transaction?.doubtWrites();
   }
 
   async end(committed: boolean): Promise<void> {

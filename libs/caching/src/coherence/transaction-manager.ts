@@ -13,6 +13,8 @@ export interface TransactionHandle {
   enter(): void;
   /** Whether the calling code is inside it. */
   isAround(): boolean;
+  /** Whether a source has seen it do nothing but read. */
+  mayStoreLoads(): boolean;
   /** Turns the cache writes that wait for the commit into removals. */
   doubtWrites(): void;
   end(committed: boolean): Promise<void>;
@@ -51,11 +53,12 @@ export class TransactionManager {
       start: (start) => context.enterWhileAwaiting(this.frameFor(transaction), start),
       enter: () => {
         const { current } = context;
-        if (!transaction.isOpen || current?.transactions.includes(transaction)) return;
-        current?.run?.sources.keepPrivate(transaction);
-        context.enter(this.frameFor(transaction));
+        if (!transaction.isOpen) return;
+        if (current?.run?.isComplete === false) current.run.sources.keepPrivate(transaction);
+        if (!current?.transactions.includes(transaction)) context.enter(this.frameFor(transaction));
       },
       isAround: () => openTransactionsOf(context.current).includes(transaction),
+      mayStoreLoads: () => transaction.mayStoreLoads,
       doubtWrites: () => transaction.doubtWrites(),
       end: async (committed) => (transaction.isOpen ? this.end(transaction, committed) : undefined),
     };

@@ -5,7 +5,7 @@ import { SourceMarks } from '../coherence/source-marks.js';
 import { SourceRead } from '../coherence/source-read.js';
 import { SourceTransaction } from '../coherence/source-transaction.js';
 import type { TransactionManager } from '../coherence/transaction-manager.js';
-import { pingsOf } from '../databases/follow-client.js';
+import { onSqlClient, type SqlClient, sqlClientsOf } from '../databases/follow-client.js';
 import { resolvePolicy, type Settings } from '../options/settings.js';
 import { escapeName } from '../redis/key-layout.js';
 import type { CacheLogger, SourceHealth } from '../reporting/reporting.interface.js';
@@ -34,6 +34,7 @@ export class AppSources implements SourceHost {
     readonly logger: CacheLogger,
   ) {
     this.timeout = settings.timeout;
+    loaders.seesQueries = true;
     this.letCallersMeet = transactions.keepCallersApart();
     for (const source of settings.sources) {
       const store = redis?.openSource(source.name, resolvePolicy(settings, source.name, undefined));
@@ -58,13 +59,24 @@ export class AppSources implements SourceHost {
     return new SourceTransaction(this.transactions, this.changes.context);
   }
 
-  async tryClients(): ReturnType<SourceHost['tryClients']> {
-    const trials = pingsOf(this.transactions).map(async ({ library, ping }) => {
-      const recording = this.loaders.record();
-      const trial = recording.run(async () => ({ library, loader: this.caller?.run as object, answer: await ping() }));
-      return trial.catch(() => []).finally(() => recording.end());
+  get clients(): SqlClient[] {
+    return sqlClientsOf(this.transactions);
+  }
+
+  onClient(listener: (client: SqlClient) => void): void {
+    onSqlClient(this.transactions, listener);
+  }
+
+  async tryClient(client: SqlClient, onLoader: (loader: object) => void): Promise<boolean> {
+    const recording = this.loaders.record();
+    const trial = recording.run(async () => {
+      onLoader(this.caller?.run as object);
+      await client.ping();
+      return true;
     });
-    return (await Promise.all(trials)).flat();
+    const isAnswered = await within(LONGEST_START, trial).catch(() => false);
+    recording.end();
+    return isAnswered === true;
   }
 
   async verify(): Promise<void> {

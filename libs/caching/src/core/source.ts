@@ -2,6 +2,7 @@ import type { Frame } from '../coherence/call-context.js';
 import type { SourceMarks } from '../coherence/source-marks.js';
 import type { SourceRead } from '../coherence/source-read.js';
 import type { SourceTransaction } from '../coherence/source-transaction.js';
+import type { SqlClient } from '../databases/follow-client.js';
 import type { Source } from '../options/caching-options.interface.js';
 import type { CacheLogger, SourceHealth } from '../reporting/reporting.interface.js';
 import type { SteadyClock } from '../time/steady-clock.js';
@@ -30,6 +31,9 @@ export interface SourceHost {
   /** Call it as a query is sent. Gives nothing outside a loader. */
   beginRead(caller: Frame | undefined): SourceRead | undefined;
   openTransaction(): SourceTransaction;
-  /** Sends a query through each followed SQL client, in a loader of its own. A client that cannot connect is left out. */
-  tryClients(): Promise<{ readonly library: string; readonly loader: object }[]>;
+  readonly clients: readonly SqlClient[];
+  /** Tells of each client as it is followed. It takes one listener. */
+  onClient(listener: (client: SqlClient) => void): void;
+  /** Sends a query through the client in a loader of its own, which `onLoader` gets first. Says whether it was answered. */
+  tryClient(client: SqlClient, onLoader: (loader: object) => void): Promise<boolean>;
 }

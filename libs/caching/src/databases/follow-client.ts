@@ -18,6 +18,14 @@ interface Following {
   readonly undo: Undo;
 }
 
+/** A followed client of an SQL database. */
+export interface SqlClient {
+  readonly library: string;
+  /** Sends `SELECT 1`. */
+  ping(): PromiseLike<unknown>;
+}
+
+const listeners: WeakMap<TransactionManager, (client: SqlClient) => void> = new WeakMap();
 const followed: WeakMap<TransactionManager, Map<object, Following>> = new WeakMap();
 
 /** Reports the transactions of `client` to `manager`, until undone. A second call for the two gives the same undo. */
@@ -43,15 +51,21 @@ export function followClient(client: unknown, manager: TransactionManager, loade
     follower.stop();
   };
   followed.set(manager, sources.set(source, { follower, undo }));
+  for (const sql of asSqlClient(source, library)) listeners.get(manager)?.(sql);
   return undo;
 }
 
-/** For each SQL client that reports to `manager`, a function that sends a query through it. */
-export function pingsOf(manager: TransactionManager): { library: string; ping: () => PromiseLike<unknown> }[] {
-  return [...(followed.get(manager) ?? [])].flatMap(([source, { follower }]) => {
-    const { sql } = follower.library;
-    return sql ? { library: sql.name, ping: (): PromiseLike<unknown> => sql.ping(source) } : [];
-  });
+export function sqlClientsOf(manager: TransactionManager): SqlClient[] {
+  return [...(followed.get(manager) ?? [])].flatMap(([source, { follower }]) => asSqlClient(source, follower.library));
+}
+
+/** Tells of each that starts to report to `manager`. */
+export function onSqlClient(manager: TransactionManager, listener: (client: SqlClient) => void): void {
+  listeners.set(manager, listener);
+}
+
+function asSqlClient(source: object, { sql }: Library): SqlClient[] {
+  return sql ? [{ library: sql.name, ping: () => sql.ping(source) }] : [];
 }
 
 function recognise(client: unknown): [Library, object] {

@@ -18,6 +18,10 @@ export class FollowedTransaction {
     return this.handle.isAround();
   }
 
+  get mayStoreLoads(): boolean {
+    return this.handle.mayStoreLoads();
+  }
+
   get isOpen(): boolean {
     return this.ending === undefined;
   }

@@ -8,6 +8,7 @@ export interface Entity {
 export interface ForkOptions {
   readonly clear?: boolean;
   readonly disableContextResolution?: boolean;
+  readonly keepTransactionContext?: boolean;
 }
 
 export interface Manager {

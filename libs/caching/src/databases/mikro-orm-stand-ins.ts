@@ -51,16 +51,17 @@ export class StandIns {
     if (load.isRefused || !isForeign(load, manager)) return manager;
     const context = this.passingThrough(() => manager.getTransactionContext());
     if (context) {
-      // What a loader reads in a transaction is private to that, so its identity map does no harm.
       const transaction = this.openTransactionOf(context);
       if (transaction) transaction.enter();
       else this.refuse(load, 'used a transaction that has ended, or is not followed');
-      return manager;
+      // What the loader reads is then private to the transaction, so its identity map does no harm.
+      if (!transaction?.mayStoreLoads) return manager;
     }
-    const standIn = load.standIns.get(manager) ?? this.fork(load, manager, { disableContextResolution: true });
+    const options = { disableContextResolution: true, keepTransactionContext: true };
+    const standIn = load.standIns.get(manager) ?? this.fork(load, manager, options);
     load.standIns.set(manager, standIn);
     // One that no context has led to may live as long as the app, and would gather stand-ins without end.
-    if (manager !== called) this.lent.set(manager, (this.lent.get(manager) ?? new Set()).add(standIn));
+    if (manager !== called || context) this.lent.set(manager, (this.lent.get(manager) ?? new Set()).add(standIn));
     return standIn;
   }
 
@@ -77,10 +78,10 @@ export class StandIns {
   }
 
   private refuseUnlessStandInWillDo(load: Load, called: Manager, name: WatchedMethod, args: unknown[]): void {
-    const [manager, isInTransaction] = this.passingThrough(
-      () => [called.getContext(false), called.getTransactionContext() !== undefined] as const,
+    const [manager, context] = this.passingThrough(
+      () => [called.getContext(false), called.getTransactionContext()] as const,
     );
-    if (isInTransaction || !isForeign(load, manager)) return;
+    if ((context && !this.openTransactionOf(context)?.mayStoreLoads) || !isForeign(load, manager)) return;
     if (WRITES.includes(name)) this.refuse(load, "wrote through its caller's entity manager");
     else if (isBatch(called, manager, name, args) || args.flat().some((arg) => isEntityOfCaller(load, arg)))
       this.refuse(load, 'used an entity that was loaded outside it');

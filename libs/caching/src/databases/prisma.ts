@@ -1,11 +1,12 @@
 import { hasMethods, type Library } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
 import { expectInsides } from './interception.js';
+import { type Batching, followPrismaBatches } from './prisma-batches.js';
 import { type Extensible, followPrismaReplicas, withoutReplicas } from './prisma-replicas.js';
 
 type Work = (client: object) => Promise<unknown>;
 
-interface PrismaClient extends Extensible {
+interface PrismaClient extends Extensible, Batching {
   $transaction(work: Work | unknown[], ...args: unknown[]): Promise<unknown>;
   $queryRawUnsafe(sql: string): PromiseLike<unknown>;
   _createItxClient(transaction: object, ...args: unknown[]): object;
@@ -33,6 +34,7 @@ export const prisma: Library<PrismaClient> = {
   followReplicas: followPrismaReplicas,
   follow(client, follower) {
     expectInsides(client, '_originalClient');
+    if (follower.loaders.seesQueries) followPrismaBatches(client, follower);
     // A callback's client and Prisma's own record of the transaction, which requests carry, both lead to it.
     const records = new WeakMap<object, object>();
     const watched = new WeakMap<object, FollowedTransaction>();

@@ -1,40 +1,35 @@
-import type { SourceMarks } from '../../coherence/source-marks.js';
 import type { SourceHost } from '../../core/source.js';
+import type { SqlClient } from '../../databases/follow-client.js';
 import type { Undo } from '../../databases/interception.js';
 import { CacheConfigurationError } from '../../errors.js';
 import type { Catalogue } from '../catalogue/catalogue.js';
-import type { LogFollower } from '../log/log-follower.js';
 import type { Driver } from '../peers.js';
-import type { Plans } from '../queries/plans.js';
 import { Connection } from './connection.js';
 import { type Client, hookDriver, loadedDrivers } from './hooks.js';
-import type { LoaderQuery } from './loader-query.js';
 import { WatchedStatement } from './statement.js';
+import type { Watch, WatchedDatabase } from './watch.js';
 
-/** What the code at the driver needs of one source. */
-export interface WatchedDatabase {
-  readonly name: string;
-  readonly marks: SourceMarks;
-  readonly isStarted: boolean;
-  readonly follower: LogFollower | undefined;
-  readonly plans: Plans | undefined;
-  uncached: number;
-}
+export type { WatchedDatabase };
 
 const watches: WeakMap<SourceHost, QueryWatch> = new WeakMap();
 
 /** Sees each statement that the process sends through `pg`. One serves all the PostgreSQL sources of an app. */
-export class QueryWatch {
+export class QueryWatch implements Watch {
+  readonly trials: Watch['trials'] = new Map();
   databases: readonly WatchedDatabase[] = [];
 
   private readonly hooked: Map<object, Undo[]> = new Map();
   private readonly connections: WeakMap<Client, Connection> = new WeakMap();
-  /** While the followed clients are being tried, the last query of each loader. */
-  private tried: WeakMap<object, LoaderQuery> | undefined;
   private verified: number = 0;
   private hasWarned: boolean = false;
 
-  private constructor(readonly host: SourceHost) {}
+  private constructor(readonly host: SourceHost) {
+    host.onClient((client) => {
+      this.hook();
+      if (this.verified >= this.databases.length)
+        this.check([client]).catch((error: Error) => host.logger.error(error.message));
+    });
+  }
 
   static of(host: SourceHost): QueryWatch {
     const watch = watches.get(host) ?? new QueryWatch(host);
@@ -59,6 +54,7 @@ export class QueryWatch {
 
   /** Hooks these copies of `pg`, and those that the process has loaded by now. */
   hook(...drivers: Driver[]): void {
+    if (this.databases.length === 0) return;
     for (const driver of [...drivers, ...loadedDrivers()]) {
       if (this.hooked.has(driver.Client)) continue;
       const undos = hookDriver(
@@ -73,26 +69,7 @@ export class QueryWatch {
   async checkClients(): Promise<void> {
     if (++this.verified < this.databases.length) return;
     this.hook();
-    const tried = (this.tried = new WeakMap<object, LoaderQuery>());
-    const trials = await this.host.tryClients();
-    this.tried = undefined;
-    const unseen = trials.find(({ loader }) => !tried.has(loader));
-    if (unseen && this.databases.length > 0) {
-      throw new CacheConfigurationError(
-        `The cache cannot see the queries of a ${unseen.library} client, so it would miss what loaders read. PostgreSQL as a source needs the driver pg, without pg-native. For a client of another database, set followTransactions: false and list the others in "clients".`,
-      );
-    }
-    if (trials.length > 0 && this.databases.length > 0 && !trials.some(({ loader }) => tried.get(loader)?.database)) {
-      const names = this.databases.map(({ name }) => `"${name}"`).join(', ');
-      throw new CacheConfigurationError(
-        `The app's ${trials[0]?.library} client is on another database than the source ${names}. Check its url.`,
-      );
-    }
-  }
-
-  noteQuery(query: LoaderQuery): LoaderQuery {
-    this.tried?.set(query.read.loader, query);
-    return query;
+    await this.check(this.host.clients, true);
   }
 
   noteUnfollowedTransaction(): void {
@@ -103,9 +80,36 @@ export class QueryWatch {
     );
   }
 
+  /** One of all the clients has to be on a source. The others may be on any database. */
+  private async check(clients: readonly SqlClient[], areAll: boolean = false): Promise<void> {
+    const { trials, host } = this;
+    const outcomes = await Promise.all(
+      clients.map(async (client) => {
+        let own: object = client;
+        const isAnswered = await host.tryClient(client, (loader) => trials.set((own = loader), 'unseen'));
+        const outcome = isAnswered ? trials.get(own) : undefined;
+        trials.delete(own);
+        return outcome;
+      }),
+    );
+    if (this.databases.length === 0) return;
+    const unseen = clients[outcomes.indexOf('unseen')];
+    if (unseen) {
+      throw new CacheConfigurationError(
+        `The cache cannot see the queries of a ${unseen.library} client, so it would miss what loaders read. PostgreSQL as a source needs the driver pg, without pg-native, and each query in the async context of its caller. For a client of another database, set followTransactions: false and list the others in "clients".`,
+      );
+    }
+    if (areAll && outcomes.length > 0 && outcomes.every((outcome) => outcome === 'on no source')) {
+      const names = this.databases.map(({ name }) => `"${name}"`).join(', ');
+      throw new CacheConfigurationError(
+        `The app's ${clients[0]?.library} client is on another database than the source ${names}. Check its url.`,
+      );
+    }
+  }
+
   private connectionOf(client: Client): Connection {
-    const connection = this.connections.get(client) ?? new Connection(client);
-    this.connections.set(client, connection);
+    let connection = this.connections.get(client);
+    if (!connection) this.connections.set(client, (connection = new Connection(client, () => this.databases.length > 0)));
     return connection;
   }
 }

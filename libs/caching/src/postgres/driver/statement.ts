@@ -4,12 +4,16 @@ import { endingOf, opensTransaction } from '../../databases/statements.js';
 import type { Bookmark } from '../log/log-reader.js';
 import type { Result } from '../queries/plans.js';
 import type { Connection, OpenTransaction } from './connection.js';
-import { type Effect, effectOf, nameOfTemporary, onlyControls } from './effects.js';
+import { type Effect, effectOf, guessEffect, onlyControls } from './effects.js';
 import type { Answer, Statement } from './hooks.js';
 import { LoaderQuery } from './loader-query.js';
-import type { QueryWatch } from './query-watch.js';
+import type { Watch } from './watch.js';
 
-const COPIES_IN = /^\s*copy\b[^]*\bfrom\b/i;
+/** Such a text may have committed a part of its work before it failed. */
+const HAS_STEPS = /;\s*\S|^\s*(?:do|call)\b/i;
+const MAY_COMMIT = /\b(?:commit|end)\b/i;
+
+type Waits = (Promise<unknown> | undefined)[];
 
 /** One of the app's statements. Its caller goes on only once what it read is noted, and what it committed is invalidated. */
 export class WatchedStatement implements Statement {
@@ -17,94 +21,116 @@ export class WatchedStatement implements Statement {
   private readonly query: LoaderQuery | undefined;
   /** For each source, from before a commit. */
   private readonly bookmarks: readonly (Bookmark | undefined)[];
+  /** The transaction that it begins. */
+  private begun: OpenTransaction | undefined;
 
   constructor(
-    private readonly watch: QueryWatch,
+    private readonly watch: Watch,
     private readonly connection: Connection,
     private readonly text: string,
     parameters: readonly unknown[],
   ) {
     const { host, databases } = watch;
     const read = host.beginRead((this.caller = host.caller));
-    this.query = read && watch.noteQuery(new LoaderQuery(read, text, parameters, connection, databases));
+    this.query = read && new LoaderQuery(read, text, [...parameters], connection, watch);
     this.bookmarks = databases.map(({ follower }) => follower?.bookmark);
   }
 
   around<T extends object>(send: () => T): T {
     const { connection } = this;
-    const isFirst = !connection.transaction && opensTransaction(this.text);
-    const sent = isFirst ? this.openTransaction().inApp.begin(send) : send();
     connection.sent();
-    return sent;
+    if (connection.transaction || !opensTransaction(this.text)) return send();
+    return (this.begun = this.openTransaction()).inApp.begin(send);
   }
 
-  streams(): void {
-    const { transaction } = this.connection;
-    if (transaction) this.query?.read.keepPrivate(IN_TRANSACTION);
-    this.query?.refuse('It read through a cursor or a stream.');
-    if (transaction && COPIES_IN.test(this.text)) this.noteWrite(transaction, 'rows');
+  streams(): () => void {
+    const { connection, query, text, watch } = this;
+    if (connection.transaction) query?.read.keepPrivate(IN_TRANSACTION);
+    query?.refuse('It read through a cursor or a stream.');
+    return () => {
+      const commands = [endingOf(text)?.toUpperCase()];
+      const waits = this.conclude(guessEffect(text, watch.catalogues), commands).filter((wait) => wait !== undefined);
+      // Its end cannot be held back, so the entries are.
+      for (const trust of waits.length > 0 ? watch.databases.map(({ marks }) => marks.distrust()) : [])
+        void Promise.all(waits).then(trust);
+    };
   }
 
-  ended(error: unknown, answer: Answer | undefined): Promise<void> | undefined {
-    const { connection } = this;
-    const work = answer ? this.succeeded([answer].flat()) : this.failed(error);
-    connection.answered();
-    const waits = work.filter((each) => each !== undefined);
-    return waits.length === 0 ? undefined : Promise.all(waits).then(() => undefined);
+  ended(error: unknown, answer: Answer | undefined, tell: () => void): void {
+    const { connection, begun } = this;
+    // Inside a transaction, BEGIN does nothing.
+    if (connection.transaction) void begun?.inApp.end(false);
+    else connection.transaction = begun;
+    const isRefused = !answer && (error as { severity?: string } | undefined)?.severity === 'ERROR';
+    const waits = answer ? this.succeeded(Array.isArray(answer) ? answer : [answer]) : this.failed(isRefused);
+    connection.answered(isRefused, waits, tell);
   }
 
-  private succeeded(results: readonly Result[]): (Promise<void> | undefined)[] {
-    const { connection, text, watch } = this;
+  private succeeded(results: readonly Result[]): Waits {
+    const { connection, query, text, watch } = this;
     const effect = effectOf(text, results, watch.catalogues);
-    const temporary = effect === 'nothing' && !/\btemp/i.test(text) ? undefined : nameOfTemporary(text);
-    if (temporary) connection.temporaries.add(temporary);
-    const transaction = connection.transaction ?? (connection.isIdle ? undefined : this.openTransaction());
-    if (transaction && effect !== 'nothing') this.noteWrite(transaction, effect);
-    if (connection.isIdle) connection.transaction = undefined;
-    const only = results.length === 1 ? results[0] : undefined;
-    const reading = onlyControls(results) ? undefined : this.query?.account(only, !!transaction, watch.host.timeout);
-    if (!transaction) return [reading, this.catchUp(effect)];
-    const hasCommitted = results.some(({ command }) => command === 'COMMIT');
-    const catchingUp = hasCommitted ? this.catchUp(transaction.effect) : undefined;
-    return [reading, connection.isIdle ? this.end(transaction, catchingUp, hasCommitted) : catchingUp];
+    if (effect === 'schema') connection.facts = undefined;
+    const before = connection.transaction;
+    const waits = this.conclude(effect, results.map(({ command }) => command));
+    if (query && !onlyControls(results))
+      waits.push(query.account(results, before ?? connection.transaction, effect !== 'nothing'));
+    return waits;
   }
 
-  /** If the server has not refused it, as when the connection is lost, it may have committed all the same. */
-  private failed(error: unknown): (Promise<void> | undefined)[] {
+  /** For a statement that the server has carried out. */
+  private conclude(effect: Effect, commands: readonly unknown[]): Waits {
+    const { connection } = this;
+    const transaction = connection.transaction ?? (connection.isIdle ? undefined : this.openTransaction());
+    if (!transaction) return [this.catchUp(effect)];
+    connection.transaction = connection.isIdle ? undefined : transaction;
+    this.noteWrite(transaction, effect);
+    if (commands.includes('ROLLBACK')) transaction.inApp.doubtWrites();
+    // What follows a ROLLBACK in its text commits by itself.
+    const hasCommitted = commands.includes('COMMIT') || (connection.isIdle && effect !== 'nothing');
+    const catchingUp = hasCommitted ? this.catchUp(transaction.effect) : undefined;
+    return [connection.isIdle ? this.end(transaction, catchingUp, hasCommitted) : catchingUp];
+  }
+
+  /** If the server has not refused it, as when the connection is lost, it may have been carried out all the same. */
+  private failed(isRefused: boolean): Waits {
     const { connection, text, query } = this;
     const { transaction } = connection;
-    const isRefused = (error as { severity?: string }).severity === 'ERROR' && !/;\s*\S/.test(text);
+    const isInDoubt = !isRefused || HAS_STEPS.test(text);
+    const effect = isInDoubt ? guessEffect(text, this.watch.catalogues) : 'nothing';
     query?.read.fail();
-    if (!transaction) return [isRefused ? undefined : this.catchUp('rows')];
+    if (!transaction) return [this.catchUp(effect)];
     query?.read.keepPrivate(IN_TRANSACTION);
-    if (!endingOf(text)) return [];
+    this.noteWrite(transaction, effect);
+    const catchingUp = isInDoubt && MAY_COMMIT.test(text) ? this.catchUp(transaction.effect) : undefined;
+    if (!this.begun && !endingOf(text)) return [catchingUp];
     connection.transaction = undefined;
-    return [this.end(transaction, isRefused ? undefined : this.catchUp(transaction.effect), false)];
+    return [this.end(transaction, catchingUp, false)];
   }
 
   private async end(
     { inApp }: OpenTransaction,
-    catchingUp: Promise<void> | undefined,
+    catchingUp: Promise<unknown> | undefined,
     committed: boolean,
   ): Promise<void> {
     await catchingUp;
     await inApp.end(committed);
   }
 
-  private catchUp(effect: Effect): Promise<void> | undefined {
+  private catchUp(effect: Effect): Promise<unknown> | undefined {
     if (effect === 'nothing') return undefined;
     const waits = this.watch.databases.map(async ({ follower, isStarted }, at) => {
       if (isStarted) await follower?.catchUp(this.bookmarks[at] ?? follower.bookmark, effect === 'schema');
     });
-    return Promise.all(waits).then(() => undefined);
+    return Promise.all(waits);
   }
 
   private openTransaction(): OpenTransaction {
-    return (this.connection.transaction = { inApp: this.watch.host.openTransaction(), effect: 'nothing' });
+    return { inApp: this.watch.host.openTransaction(), origin: this.query?.read.loader, effect: 'nothing' };
   }
 
   private noteWrite(transaction: OpenTransaction, effect: Effect): void {
     const { watch } = this;
+    if (effect === 'nothing') return;
     if (transaction.effect !== 'schema') transaction.effect = effect;
     const sources = watch.databases.map(({ marks }) => marks);
     if (!transaction.inApp.wrote(this.caller, sources)) watch.noteUnfollowedTransaction();
