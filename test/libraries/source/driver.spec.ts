@@ -255,6 +255,16 @@ it('a transaction whose code is unknown hides entries from all, until its connec
   expect(await outside(() => a.items.get('k'))).toBe(1);
 });
 
+it('a BEGIN that is queued behind the end of another transaction puts its caller inside', async () => {
+  const { a, client, title, outside } = await start();
+  await title();
+  await outside(() => client.query('BEGIN'));
+  void client.query('ROLLBACK');
+  await client.query('BEGIN');
+  await client.query(RENAME);
+  expect([await a.items.get(1), await outside(() => a.items.get(1)), a.complaints()]).toEqual([undefined, 'a', []]);
+});
+
 it('a load in a transaction that a commit elsewhere has overtaken is not stored', async () => {
   const { a, client, sql, outside } = await start();
   const read = gate();

@@ -40,8 +40,6 @@ export class Connection {
   facts: Facts | undefined;
 
   private pending: number = 0;
-  /** The server's next word belongs to a statement that has failed. */
-  private hasFailed: boolean = false;
   private asking: Promise<Facts | undefined> | undefined;
   private onQuiet: (() => void) | undefined;
   /** Set while an answer is held back. */
@@ -58,8 +56,8 @@ export class Connection {
     };
     const onReady = ({ status }: { status: string }): void => {
       this.isIdle = status === 'I';
-      if (this.isIdle && this.hasFailed) abandon();
-      this.hasFailed = false;
+      // By then a statement that has succeeded has ended it.
+      if (this.isIdle && this.transaction) queueMicrotask(() => this.isIdle && abandon());
       if (isWatched()) return;
       connection.off('readyForQuery', onReady);
       connection.off('end', abandon);
@@ -73,8 +71,7 @@ export class Connection {
   }
 
   /** Hands a statement's answer to the app once `waits` are over, and never ahead of an earlier one. */
-  answered(isRefused: boolean, waits: readonly (Promise<unknown> | undefined)[], answer: () => void): void {
-    this.hasFailed ||= isRefused;
+  answered(waits: readonly (Promise<unknown> | undefined)[], answer: () => void): void {
     if (--this.pending === 0) this.onQuiet?.();
     if (!this.lastAnswer && !waits.some(Boolean)) return answer();
     const turn = Promise.allSettled([this.lastAnswer, ...waits].filter((wait) => wait !== undefined)).then(() => {

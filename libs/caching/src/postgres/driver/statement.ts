@@ -11,6 +11,8 @@ import type { Watch } from './watch.js';
 
 /** Such a text may have committed a part of its work before it failed. */
 const HAS_STEPS = /;\s*\S|^\s*(?:do|call)\b/i;
+/** By the code, since the server translates the severity. */
+const CONNECTION_LOST = /^(?:08|57P)/;
 const MAY_COMMIT = /\b(?:commit|end)\b/i;
 
 type Waits = (Promise<unknown> | undefined)[];
@@ -37,9 +39,8 @@ export class WatchedStatement implements Statement {
   }
 
   around<T extends object>(send: () => T): T {
-    const { connection } = this;
-    connection.sent();
-    if (connection.transaction || !opensTransaction(this.text)) return send();
+    this.connection.sent();
+    if (!opensTransaction(this.text)) return send();
     return (this.begun = this.openTransaction()).inApp.begin(send);
   }
 
@@ -48,7 +49,8 @@ export class WatchedStatement implements Statement {
     if (connection.transaction) query?.read.keepPrivate(IN_TRANSACTION);
     query?.refuse('It read through a cursor or a stream.');
     return () => {
-      const commands = [endingOf(text)?.toUpperCase()];
+      // The server may have answered a COMMIT in either way.
+      const commands = endingOf(text) ? ['COMMIT', 'ROLLBACK'] : [];
       const waits = this.conclude(guessEffect(text, watch.catalogues), commands).filter((wait) => wait !== undefined);
       // Its end cannot be held back, so the entries are.
       for (const trust of waits.length > 0 ? watch.databases.map(({ marks }) => marks.distrust()) : [])
@@ -61,9 +63,8 @@ export class WatchedStatement implements Statement {
     // Inside a transaction, BEGIN does nothing.
     if (connection.transaction) void begun?.inApp.end(false);
     else connection.transaction = begun;
-    const isRefused = !answer && (error as { severity?: string } | undefined)?.severity === 'ERROR';
-    const waits = answer ? this.succeeded(Array.isArray(answer) ? answer : [answer]) : this.failed(isRefused);
-    connection.answered(isRefused, waits, tell);
+    const waits = answer ? this.succeeded(Array.isArray(answer) ? answer : [answer]) : this.failed(error);
+    connection.answered(waits, tell);
   }
 
   private succeeded(results: readonly Result[]): Waits {
@@ -92,17 +93,18 @@ export class WatchedStatement implements Statement {
   }
 
   /** If the server has not refused it, as when the connection is lost, it may have been carried out all the same. */
-  private failed(isRefused: boolean): Waits {
+  private failed(error: unknown): Waits {
     const { connection, text, query } = this;
     const { transaction } = connection;
-    const isInDoubt = !isRefused || HAS_STEPS.test(text);
+    const { severity, code = '' } = Object(error) as { severity?: string; code?: string };
+    const isInDoubt = !severity || CONNECTION_LOST.test(code) || HAS_STEPS.test(text);
     const effect = isInDoubt ? guessEffect(text, this.watch.catalogues) : 'nothing';
     query?.read.fail();
     if (!transaction) return [this.catchUp(effect)];
     query?.read.keepPrivate(IN_TRANSACTION);
     this.noteWrite(transaction, effect);
     const catchingUp = isInDoubt && MAY_COMMIT.test(text) ? this.catchUp(transaction.effect) : undefined;
-    if (!this.begun && !endingOf(text)) return [catchingUp];
+    if (transaction !== this.begun && !endingOf(text)) return [catchingUp];
     connection.transaction = undefined;
     return [this.end(transaction, catchingUp, false)];
   }
