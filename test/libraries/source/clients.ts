@@ -47,7 +47,9 @@ const typeOrm = (version) => async (url) => {
     byId: async (id) => (await tasks.findOneBy({ id })).title,
     page: (project_id) => tasks.find({ where: { project_id, title: version.Not(version.IsNull()) }, order, take: 5 }),
     assignees: async (project_id) =>
-      (await tasks.find({ where: { project_id }, relations: { assignee: true }, order })).map((it) => it.assignee?.name),
+      (await tasks.find({ where: { project_id }, relations: { assignee: true }, order })).map(
+        (it) => it.assignee?.name,
+      ),
     count: (project_id) => tasks.countBy({ project_id }),
     rename: (id, title) => tasks.save({ id, title }),
     add: (project_id) => tasks.save({ project_id, title: 'added' }),

@@ -70,7 +70,10 @@ describe.each(['Prisma', 'Prisma 6'])('%s', (library) => {
     const together = new Promise((resolve) => (release = resolve));
     const first = a.items.getOrAdd('task', () => together.then(() => tasks.findUnique({ where: { id: 1 } })));
     await a.until(() => a.items.stats().loads === 1);
-    const second = a.items.getOrAdd('user', () => (release(), together.then(() => users.findUnique({ where: { id: 1 } }))));
+    const second = a.items.getOrAdd(
+      'user',
+      () => (release(), together.then(() => users.findUnique({ where: { id: 1 } }))),
+    );
     await Promise.all([first, second]);
     await sql(`UPDATE users SET name = 'Anna' WHERE id = 1`);
     expect([await a.items.has('task'), await a.items.has('user')]).toEqual([true, false]);

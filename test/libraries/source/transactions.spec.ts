@@ -16,10 +16,7 @@ const formsOf = (orms, isFollowed, most) =>
       .map((form) => ({ library, orm, form, isFollowed })),
   );
 const { TypeORM, Knex, Drizzle, Sequelize } = ORMS;
-const CASES = [
-  ...formsOf(ORMS, true, 3),
-  ...formsOf({ TypeORM, Knex, Drizzle, Sequelize, ...UNFOLLOWED }, false, 1),
-];
+const CASES = [...formsOf(ORMS, true, 3), ...formsOf({ TypeORM, Knex, Drizzle, Sequelize, ...UNFOLLOWED }, false, 1)];
 
 it.each(CASES)('$library with $form, followed: $isFollowed', async ({ library, orm, form, isFollowed }) => {
   const { url, sql, node } = await openDatabase(SCHEMA);

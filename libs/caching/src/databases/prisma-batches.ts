@@ -61,5 +61,7 @@ export function followPrismaBatches(client: Batching, follower: Follower): void 
     return context.runInAsyncScope(() => recording?.run(send).finally(() => recording.end()) ?? send());
   };
   follower.intercept(dataloader.options, 'singleLoader', (load, request) => dispatch(request, () => load(request)));
-  follower.intercept(dataloader.options, 'batchLoader', (load, requests) => dispatch(requests[0], () => load(requests)));
+  follower.intercept(dataloader.options, 'batchLoader', (load, requests) =>
+    dispatch(requests[0], () => load(requests)),
+  );
 }

@@ -10,7 +10,8 @@ const READS = /^(SELECT|SHOW|EXPLAIN|FETCH|MOVE|DECLARE|CLOSE|ANALYZE|VACUUM)$/;
 const WRITES = /^(INSERT|UPDATE|DELETE|MERGE|COPY)$/;
 /** A SELECT may write through a CTE or a prepared statement. */
 const WRITING_WORD = /\b(?:insert|delete|merge|execute|update(?<!\b(?:for|key)\s+update))\b/i;
-const ONLY_READS = /^\s*(?:select|show|set|begin|start|commit|end|rollback|savepoint|release)\b(?!\s+prepared)[^;]*;?\s*$/i;
+const ONLY_READS =
+  /^\s*(?:select|show|set|begin|start|commit|end|rollback|savepoint|release)\b(?!\s+prepared)[^;]*;?\s*$/i;
 const READ: Result = { command: 'SHOW', rowCount: 0, fields: [], rows: [] };
 const WORD = /[\p{L}_][\p{L}\d_$]*/gu;
 

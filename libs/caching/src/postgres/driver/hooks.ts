@@ -65,7 +65,11 @@ export function hookDriver({ Client: { prototype }, Pool }: Driver, onStatement:
       const { name, text } = given;
       const parameters = (typeof values !== 'function' && values) || given.values;
       const sql = text ?? given.cursor?.text ?? this.connection.parsedStatements?.[name as string];
-      const statement = onStatement(this, typeof sql === 'string' ? sql : '', Array.isArray(parameters) ? parameters : []);
+      const statement = onStatement(
+        this,
+        typeof sql === 'string' ? sql : '',
+        Array.isArray(parameters) ? parameters : [],
+      );
       if (typeof given.submit === 'function') {
         onceReady(given, statement.streams());
         return query(config, values, callback);

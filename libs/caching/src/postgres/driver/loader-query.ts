@@ -22,7 +22,11 @@ export class LoaderQuery {
   }
 
   /** A promise only where the connection has to be asked: once, and in a transaction each time. */
-  account(results: readonly Result[], transaction: OpenTransaction | undefined, hasWritten: boolean): Promise<void> | undefined {
+  account(
+    results: readonly Result[],
+    transaction: OpenTransaction | undefined,
+    hasWritten: boolean,
+  ): Promise<void> | undefined {
     const { connection, read } = this;
     const conclude = (facts: Facts | undefined): undefined => {
       this.conclude(facts, results.length === 1 ? results[0] : undefined, transaction !== undefined);
@@ -33,7 +37,8 @@ export class LoaderQuery {
       if (!transaction && this.databaseOf(connection.facts)) return conclude(connection.facts);
     }
     // SHOW takes no snapshot, so `SET TRANSACTION` may still follow it.
-    if (transaction && (transaction.effect !== 'nothing' || results.at(-1)?.command === 'SHOW')) return conclude(undefined);
+    if (transaction && (transaction.effect !== 'nothing' || results.at(-1)?.command === 'SHOW'))
+      return conclude(undefined);
     return within(this.watch.host.timeout, connection.ask()).then(conclude);
   }
 
@@ -64,7 +69,8 @@ export class LoaderQuery {
     const { refusal, scopedBy, isWrite } = plan.findings;
     if (isWrite && read.loader.rowsAreFor !== 'others') return this.refuse('It wrote to the database.');
     if (refusal) return this.refuse(refusal);
-    if (facts.temporaries.length > 0 && mentions(text, new Set(facts.temporaries))) return this.refuse('It read a temporary table.');
+    if (facts.temporaries.length > 0 && mentions(text, new Set(facts.temporaries)))
+      return this.refuse('It read a temporary table.');
     if (scopedBy) {
       if (!read.loader.sources.hasScopedKeys) database.uncached++;
       read.needScopedKeys(

@@ -109,7 +109,8 @@ export class QueryWatch implements Watch {
 
   private connectionOf(client: Client): Connection {
     let connection = this.connections.get(client);
-    if (!connection) this.connections.set(client, (connection = new Connection(client, () => this.databases.length > 0)));
+    if (!connection)
+      this.connections.set(client, (connection = new Connection(client, () => this.databases.length > 0)));
     return connection;
   }
 }

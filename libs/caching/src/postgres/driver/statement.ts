@@ -72,7 +72,10 @@ export class WatchedStatement implements Statement {
     const effect = effectOf(text, results, watch.catalogues);
     if (effect === 'schema') connection.facts = undefined;
     const before = connection.transaction;
-    const waits = this.conclude(effect, results.map(({ command }) => command));
+    const waits = this.conclude(
+      effect,
+      results.map(({ command }) => command),
+    );
     if (query && !onlyControls(results))
       waits.push(query.account(results, before ?? connection.transaction, effect !== 'nothing'));
     return waits;
