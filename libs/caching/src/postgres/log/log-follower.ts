@@ -109,7 +109,10 @@ export class LogFollower {
       this.fail(error);
       return false;
     }
-    if (debt === this.debt) this.debt = void debt?.trust();
+    if (debt && debt === this.debt) {
+      this.debt = undefined;
+      debt.trust();
+    }
     return true;
   }
 
