@@ -32,6 +32,7 @@ describe('a write resolves after its invalidation', () => {
   const WRITES = {
     'in a CTE': (client) => client.query(`WITH changed AS (${RENAME} RETURNING id) SELECT * FROM changed`),
     'in a function': (client) => client.query('SELECT rename()'),
+    'in a function with a quoted name': (client) => client.query('SELECT (public."rename" ())'),
     'in a procedure that commits and then fails': (client) => client.query('CALL half()').catch(ignore),
     'with a callback': (client) => new Promise((resolve) => client.query(RENAME, resolve)),
     'as a submittable': (client) => submit(client, RENAME),

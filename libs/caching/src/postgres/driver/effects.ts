@@ -13,7 +13,9 @@ const WRITING_WORD = /\b(?:insert|delete|merge|execute|update(?<!\b(?:for|key)\s
 const ONLY_READS =
   /^\s*(?:select|show|set|begin|start|commit|end|rollback|savepoint|release)\b(?!\s+prepared)[^;]*;?\s*$/i;
 const READ: Result = { command: 'SHOW', rowCount: 0, fields: [], rows: [] };
-const WORD = /[\p{L}_][\p{L}\d_$]*/gu;
+const WORD = /([\p{L}_][\p{L}\d_$]*)/gu;
+/** Every query is searched for these, and brackets are much quicker to find than words. */
+const CALL = /\((?<=([\w$\u0080-\uffff]+)"?\s*\()/g;
 
 /** It goes by the server's reply and by words, since most statements are outside loaders and need no parsing. */
 export function effectOf(text: string, results: readonly Result[], catalogues: readonly Catalogue[]): Effect {
@@ -26,7 +28,7 @@ export function effectOf(text: string, results: readonly Result[], catalogues: r
     const mayHide = isWrite
       ? rowCount !== 0 || /\bwith\b/i.test(text) || catalogues.some((each) => mentions(text, each.redirectingRelations))
       : WRITING_WORD.test(text);
-    if (mayHide || catalogues.some((each) => mentions(text, each.writingFunctions))) effect = 'rows';
+    if (mayHide || catalogues.some((each) => mentions(text, each.writingFunctions, CALL))) effect = 'rows';
   }
   return effect;
 }
@@ -41,13 +43,9 @@ export function onlyControls(results: readonly Result[]): boolean {
 }
 
 /** `names` are in lower case. */
-export function mentions(text: string, names: ReadonlySet<string>): boolean {
-  return (
-    names.size > 0 &&
-    (text
-      .toLowerCase()
-      .match(WORD)
-      ?.some((word) => names.has(word)) ??
-      false)
-  );
+export function mentions(text: string, names: ReadonlySet<string>, pattern: RegExp = WORD): boolean {
+  pattern.lastIndex = 0;
+  for (let match; names.size > 0 && (match = pattern.exec(text));)
+    if (names.has((match[1] as string).toLowerCase())) return true;
+  return false;
 }

@@ -38,7 +38,7 @@ export class QueryWatch implements Watch {
   }
 
   get catalogues(): Catalogue[] {
-    return this.databases.flatMap(({ plans }) => plans?.catalogue ?? []);
+    return this.databases.map(({ plans }) => plans?.catalogue).filter((catalogue) => catalogue !== undefined);
   }
 
   add(database: WatchedDatabase): this {
