@@ -115,9 +115,11 @@ describe('what the app sees of pg', () => {
   it('can set the level of a transaction that a loader has begun', async () => {
     const { a, client } = await start();
     const statements = ['BEGIN', 'SHOW timezone', 'SET TRANSACTION ISOLATION LEVEL SERIALIZABLE', 'COMMIT'];
-    await a.items.getOrAdd('k', async () => {
+    const loading = a.items.getOrAdd('k', async () => {
       for (const text of statements) await client.query(text);
+      return 'done';
     });
+    expect(await loading).toBe('done');
   });
 
   it('sends nothing more for what has changed nothing', async () => {

@@ -95,7 +95,9 @@ describe.each(['TypeORM', 'Knex', 'Sequelize', 'Prisma'])('%s', (library) => {
       await tx.setPrice(1, 11);
       await tx.execute('SELECT pg_terminate_backend(pg_backend_pid())::text');
     };
-    await expect(Object.values<any>(orm.forms)[0](client, work, 'READ COMMITTED')).rejects.toThrow();
+    await expect(Object.values<any>(orm.forms)[0](client, work, 'READ COMMITTED')).rejects.toThrow(
+      /terminat|connection/i,
+    );
     await a.until(async () => !(await a.loads('SELECT * FROM product')));
     expect(await sql('SELECT price FROM product WHERE id = 1')).toEqual([{ price: 10 }]);
   });

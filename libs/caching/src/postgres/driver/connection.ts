@@ -57,7 +57,7 @@ export class Connection {
     const onReady = ({ status }: { status: string }): void => {
       this.isIdle = status === 'I';
       // By then a statement that has succeeded has ended it.
-      if (this.isIdle && this.transaction) queueMicrotask(() => this.isIdle && abandon());
+      if (this.isIdle && this.transaction) void Promise.resolve().then(() => this.isIdle && abandon());
       if (isWatched()) return;
       connection.off('readyForQuery', onReady);
       connection.off('end', abandon);
@@ -76,8 +76,8 @@ export class Connection {
     if (!this.lastAnswer && !waits.some(Boolean)) return answer();
     const turn = Promise.allSettled([this.lastAnswer, ...waits].filter((wait) => wait !== undefined)).then(() => {
       if (this.lastAnswer === turn) this.lastAnswer = undefined;
-      // What the app's callback throws is an uncaught exception, as it is without us.
-      queueMicrotask(answer);
+      // What the app's callback throws must stay uncaught, and the next turn would swallow it.
+      void Promise.resolve().then(answer);
     });
     this.lastAnswer = turn;
   }
