@@ -125,3 +125,21 @@ describe('a transaction that a raw BEGIN has opened', () => {
     expect(await a.items.has('k')).toBe(false);
   });
 });
+
+it('no process waits for the load of a transaction', async () => {
+  const { pool, sql, node } = await openDatabase();
+  const policy = { lock: { wait: '1m', expiry: '1m' } };
+  const [a, b] = [await node({ policy }), await node({ policy })];
+  const [client, held] = [await pool.connect(), gate()];
+  onCleanup(async () => client.release(true));
+  const inside = Promise.resolve().then(async () => {
+    await client.query('BEGIN');
+    await a.items.getOrAdd('k', () => client.query(TITLES, [1]).then(({ rows }) => held.wait().then(() => rows)));
+    await client.query('COMMIT');
+  });
+  await held.reached;
+  const others = await Promise.all([a, b].map(({ items }) => items.getOrAdd('k', () => sql(TITLES, [1]))));
+  held.open();
+  await inside;
+  expect(others.map(titlesOf)).toEqual(['a,b', 'a,b']);
+}, 15_000);

@@ -40,7 +40,7 @@ export function unshareable(reason: string | undefined): Secret {
 }
 
 const OUTDATED: Secret = unshareable(
-  'It was built on something from before a change, as when DataLoader remembers a row.',
+  "It was built on something from before a change, such as what a route's guard read or a row that DataLoader remembers.",
 );
 
 /** What one result for one key rests on. The log must stay open for as long as it is checked. */

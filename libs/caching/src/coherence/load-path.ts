@@ -134,7 +134,8 @@ export class LoadPath {
     const { store, monitor } = this;
     const { key: id, evidence } = flight;
     const { tags } = loading.options;
-    const mode = this.policy.lock.distributed && evidence.began < deadline ? 'wait' : 'share';
+    const waits = this.policy.lock.distributed && evidence.began < deadline;
+    const mode = waits ? 'wait' : transactionOf(loading.caller) ? 'unlocked' : 'share';
     const endSpan = loading.single ? monitor.startSpan('read') : undefined;
     let grant: Grant | undefined = OCCUPIED;
     let replaces: string | undefined;
@@ -227,8 +228,8 @@ export class LoadPath {
       if (this.admission.offer(evidence, copy)) this.flights.supersedeOthers(flight);
       return;
     }
-    // A lease says nothing of the time before it.
-    const vouches = lease.vouchesFor(entry) && evidence.sources?.readSince === undefined;
+    // A lease says nothing of sources, or of the time before it.
+    const vouches = lease.vouchesFor(entry) && evidence.sources?.areNone !== false;
     const pinning = vouches ? undefined : this.pins.ahead(store, id, entry);
     const tokens = pinning instanceof Promise ? await pinning : pinning;
     let filled: Filled = vouches || tokens ? BEHIND : false;

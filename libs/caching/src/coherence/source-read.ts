@@ -27,10 +27,7 @@ export class SourceRead {
 
   /** The result is not stored. Callers that wait for it still get it. */
   fail(): void {
-    if (!this.isTracked || this.loader.isComplete) return;
-    this.loader.sources.spoil(Infinity);
-    // Or a lease would vouch for a result that has no sources.
-    this.loader.sources.backdate(this.tick);
+    if (this.isTracked && !this.loader.isComplete) this.loader.sources.spoil(Infinity);
   }
 
   private conceal(secret: Secret): void {

@@ -27,8 +27,11 @@ export function isEntry(found: Found): found is StoredEntry {
 }
 
 export interface LeaseRequest {
-  /** What to do when the key is locked: ask to be woken, load as well, or, as a rehydration does, leave it. */
-  readonly mode: 'wait' | 'share' | 'rehydrate';
+  /**
+   * What to do when the key is locked: ask to be woken, load as well, or, as a rehydration does, leave it.
+   * `unlocked` loads as well, and keeps nobody else waiting.
+   */
+  readonly mode: 'wait' | 'share' | 'unlocked' | 'rehydrate';
   readonly tags: readonly string[];
   /** The header of the entry that a look has found of no use: empty for none, and `*` for any. */
   readonly replaces: string | undefined;

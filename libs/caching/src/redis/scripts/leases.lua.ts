@@ -46,7 +46,7 @@ end
 
 /**
  * Keys: entry, mark, and for a rehydration the key of its cooldown. The run's lifetime is that of the lock.
- * Arguments: `<wait | share | rehydrate> <1 if it replaces an entry> <longest cooldown> <tags>`, and if it does, that
+ * Arguments: `<wait | share | unlocked | rehydrate> <1 if it replaces an entry> <longest cooldown> <tags>`, and if it does, that
  * entry's header or `*` for any. Replies 0 if there is another entry that may be valid.
  * It grants a lease with `<holder> <stamp> <failures>`, and
  * refuses with `{ holder, milliseconds left }`. A rehydration that is cooling down finds the key locked.
@@ -74,7 +74,7 @@ export const LEASE: Operation = operation('lease', {
     local pinned, holder, heldStamp, heldTags, lockedUntil, flags = parseMark(typed(try('GET', mark)))
     -- The marks of other tags are not among this script's keys, so their lease is taken to stand.
     local stands = holder and sub(heldStamp .. ',', 1, #cacheStamp) == cacheStamp and (heldTags ~= ownTags or heldStamp == stamp)
-    if stands and mode ~= 'share' and tonumber(lockedUntil) > now then
+    if stands and (mode == 'wait' or mode == 'rehydrate') and tonumber(lockedUntil) > now then
       if mode == 'wait' and not string.find(flags, '?', 1, true) then call('APPEND', mark, '?') end
       return { holder, math.min(lockedUntil - now, longest) }
     end
@@ -98,7 +98,7 @@ export const LEASE: Operation = operation('lease', {
     local entry, mark, asked = nextCall()
     if asked ~= request then
       request, mode, replaces, longestCooldown, ownTags = match(asked, '^((%a+) (%d) (%d+) (.*))$')
-      terms = US .. stamp .. US .. ownTags .. US .. string.format('%.0f', now + longest) .. US
+      terms = US .. stamp .. US .. ownTags .. US .. string.format('%.0f', mode == 'unlocked' and 0 or now + longest) .. US
       own = US .. token .. terms
     end
     local replaced = replaces == '1' and nextArgument()
