@@ -17,7 +17,9 @@ export const TAKE_TURN: string = `pg_catalog.pg_advisory_xact_lock(pg_catalog.ha
 
 /** A restart or a restore may have taken the data back in time. A crash or a failover empties the table `state`. */
 const SERVER = `'coherent_cache.log'::regclass::oid || ' ' || extract(epoch FROM pg_postmaster_start_time())`;
-const USED = '(SELECT last_value FROM coherent_cache.used)';
+/** What the view `pg_sequences` calls. A query would cost each writer more. */
+const valueOf = (sequence: string): string => `coalesce(pg_sequence_last_value('coherent_cache.${sequence}'), 0)`;
+const USED = valueOf('used');
 /** A restore of the data alone adds a row to `state`. */
 const IS_VOID = `(s.server IS DISTINCT FROM ${SERVER} OR (SELECT count(*) FROM coherent_cache.state) > 1
     OR ${USED} > s.room - ${MARGIN})`;
@@ -36,7 +38,7 @@ CREATE UNLOGGED TABLE IF NOT EXISTS coherent_cache.state (
   id text, server text, room bigint, unlogged_below xid8, trimmed pg_snapshot, mark pg_snapshot, used_at_mark bigint
 );
 CREATE SEQUENCE IF NOT EXISTS coherent_cache.used;
-CREATE SEQUENCE IF NOT EXISTS coherent_cache.room START ${ROOM};
+CREATE SEQUENCE IF NOT EXISTS coherent_cache.room;
 
 CREATE OR REPLACE FUNCTION coherent_cache.append(relation oid, keys text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
@@ -44,10 +46,10 @@ BEGIN
   -- Some tools drop each table that they do not know.
   IF to_regclass('coherent_cache.log') IS NULL THEN RETURN; END IF;
   -- Not nextval, which would change what lastval() gives the writer.
-  INSERT INTO coherent_cache.log
-  SELECT pg_current_xact_id(), coalesce(pg_partition_root(relation), relation)::regclass::text, keys
-  WHERE setval('coherent_cache.used', ${USED} + 1 + coalesce(octet_length(keys), 0) / 256)
-    <= (SELECT last_value FROM coherent_cache.room);
+  IF setval('coherent_cache.used', ${USED} + 1 + coalesce(octet_length(keys), 0) / 256) <= ${valueOf('room')} THEN
+    INSERT INTO coherent_cache.log
+    VALUES (pg_current_xact_id(), coalesce(pg_partition_root(relation), relation)::regclass::text, keys);
+  END IF;
 END $$;
 GRANT EXECUTE ON FUNCTION coherent_cache.append TO PUBLIC;
 
