@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import { eventually, gate, startProxy, startRedis } from '../../rig/index.js';
 import { restartPostgres } from '../../rig/postgres.js';
-import { healthOf, openSession, RETITLE, sees, startLine, TITLES, titlesIn } from './log-rig.js';
+import { healthOf, openSession, RETITLE, expectTitles, startLine, TITLES, titlesIn } from './log-rig.js';
 import { useDatabases } from './rig.js';
 
 const openDatabase = useDatabases();
@@ -24,7 +24,7 @@ describe('the fleet', () => {
     const before = lines[1].reads;
     for (const title of ['x', 'y', 'z']) {
       await outside(`UPDATE tasks SET title = '${title}' WHERE id = 1`);
-      await sees(a, `${title},b`);
+      await expectTitles(a, `${title},b`);
       b.time.advance(400);
       await eventually(async () => (await titlesIn(b)) === `${title},b`);
     }
@@ -38,7 +38,7 @@ describe('the fleet', () => {
     if (fate === 'loses the database') lines[0].cut();
     await outside(RETITLE);
     if (fate === 'loses the database') await together(async () => (await titlesIn(a)) === 'new,b');
-    await sees(b, 'new,b');
+    await expectTitles(b, 'new,b');
     expect(await b.loads(TITLES, [2])).toBe(false);
   });
 
@@ -114,7 +114,7 @@ describe('a writer', () => {
     await a.until(async () => (await titlesIn(a, 2)) === 'later');
     expect([await titlesIn(a), await a.loads(TITLES, [1])]).toEqual(['a,fast', false]);
     await slow('COMMIT');
-    await sees(a, 'new,fast');
+    await expectTitles(a, 'new,fast');
   });
 });
 
@@ -127,7 +127,7 @@ describe('Redis', () => {
     for (const each of nodes) await titlesIn(each);
     proxy.cut();
     await outside(RETITLE);
-    for (const each of nodes) await sees(each, 'new,b');
+    for (const each of nodes) await expectTitles(each, 'new,b');
     proxy.restore();
     for (const each of nodes) await each.until(() => each.factory.health().redis === 'up');
   });
@@ -154,7 +154,7 @@ describe('everything is invalidated', () => {
     await Promise.all([titlesIn(a), titlesIn(a, 2)]);
     await outside(RETITLE);
     await restartPostgres(url, how);
-    await sees(a, 'new,b');
+    await expectTitles(a, 'new,b');
     expect(await a.loads(TITLES, [2])).toBe(true);
   });
 
@@ -168,7 +168,7 @@ describe('everything is invalidated', () => {
     await Promise.all([titlesIn(a, 2), titlesIn(behind)]);
     await outside(RETITLE);
     await a.until(async () => (await outside(use(20_000)), (await size(sql)) === 0));
-    await sees(behind, 'new,b');
+    await expectTitles(behind, 'new,b');
     expect(await a.loads(TITLES, [2])).toBe(false);
   });
 
@@ -185,6 +185,6 @@ describe('everything is invalidated', () => {
     const a = await node();
     expect([await titlesIn(a), await a.loads(TITLES, [1])]).toEqual(['new,b', false]);
     await slow('COMMIT');
-    await sees(a, 'new,slow');
+    await expectTitles(a, 'new,slow');
   });
 });

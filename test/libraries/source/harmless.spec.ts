@@ -4,7 +4,7 @@ import { DataSource, EntitySchema } from 'typeorm';
 import { eventually, onCleanup } from '../../rig/index.js';
 import { postgresProgram, restartPostgres, startPostgres } from '../../rig/postgres.js';
 import { openPool } from '../postgres.js';
-import { asRole, healthOf, openSession, RETITLE, sees, TITLES, titlesIn } from './log-rig.js';
+import { asRole, healthOf, openSession, RETITLE, expectTitles, TITLES, titlesIn } from './log-rig.js';
 import { TRACKER, useDatabases } from './rig.js';
 
 const openDatabase = useDatabases();
@@ -25,10 +25,10 @@ describe('pg_dump', () => {
     await titlesIn(a);
     await outside(before);
     restore(url, backup, ...restoring);
-    await sees(a, 'a,b');
+    await expectTitles(a, 'a,b');
     await a.until(async () => !(await a.loads(TITLES, [1])));
     await outside(RETITLE);
-    await sees(a, 'new,b');
+    await expectTitles(a, 'new,b');
   });
 
   it('makes a copy that is a source of its own', async () => {
@@ -38,7 +38,7 @@ describe('pg_dump', () => {
     const a = await copy.node({ source: { install: false } });
     await titlesIn(a);
     await copy.outside(RETITLE);
-    await sees(a, 'new,b');
+    await expectTitles(a, 'new,b');
   });
 });
 
@@ -77,9 +77,9 @@ it("the SQL of Prisma's migrate deploy and migrate reset works", async () => {
     ALTER TABLE "tasks" DROP CONSTRAINT "tasks_assignee_id_fkey";
     ALTER TABLE "tasks" DROP COLUMN "assignee_id", ADD COLUMN "slug" TEXT, ALTER COLUMN "id" SET DATA TYPE BIGINT;
     CREATE UNIQUE INDEX "tasks_slug_key" ON "tasks"("slug"); ${RETITLE}`);
-  await sees(a, 'new,b');
+  await expectTitles(a, 'new,b');
   await outside(`DROP SCHEMA "public" CASCADE; CREATE SCHEMA "public"; ${TRACKER}`);
-  await sees(a, 'a,b');
+  await expectTitles(a, 'a,b');
   await a.until(async () => !(await a.loads(TITLES, [1])));
 });
 
@@ -111,7 +111,7 @@ it.each(['READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE'])(
     });
     await other(`UPDATE users SET name = 'y'; COMMIT`);
     await one(`UPDATE tasks SET title = 'too' WHERE id = 2; COMMIT`);
-    await sees(a, 'new,too');
+    await expectTitles(a, 'new,too');
   },
 );
 
@@ -124,7 +124,7 @@ it('an owner who is no superuser installs, and a writer needs no right but its o
   await titlesIn(a);
   const clerk = await openSession(openPool(asRole(url, 'clerk')));
   await clerk(`UPDATE tasks SET title = 'x'`);
-  await sees(a, 'x,x');
+  await expectTitles(a, 'x,x');
   await expect(clerk('SELECT * FROM coherent_cache.log')).rejects.toThrow('permission denied');
 });
 

@@ -7,7 +7,7 @@ export const RETITLE = `UPDATE tasks SET title = 'new' WHERE id = 1`;
 
 export const titlesIn = async (node, project = 1) =>
   (await node.cached(TITLES, [project])).map(({ title }) => title).join();
-export const sees = (node, titles: string) => node.until(async () => (await titlesIn(node)) === titles);
+export const expectTitles = (node, titles: string) => node.until(async () => (await titlesIn(node)) === titles);
 export const healthOf = (node): any => Object.values(node.factory.health().sources)[0];
 export const asRole = (url: string, role: string) => url.replace('postgres@', `${role}@`);
 

@@ -7,7 +7,7 @@ import { postgres } from 'nestjs-coherent-cache/postgres';
 import { reservePort } from '../../rig/index.js';
 import { restartPostgres, startStandby } from '../../rig/postgres.js';
 import { createCertificate } from '../../rig/redis.js';
-import { asRole, healthOf, RETITLE, sees, titlesIn } from './log-rig.js';
+import { asRole, healthOf, RETITLE, expectTitles, titlesIn } from './log-rig.js';
 import { useDatabases } from './rig.js';
 
 const openDatabase = useDatabases();
@@ -98,6 +98,6 @@ it('connects with the certificate and the fresh password of `connection`', async
   const a = await start({ ssl: { ca }, password: async () => 'hunter2' });
   await titlesIn(a);
   await outside(RETITLE);
-  await sees(a, 'new,b');
+  await expectTitles(a, 'new,b');
   expect(healthOf(a).up).toBe(true);
 });

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, it } from '@jest/globals';
 import { postgresProgram } from '../../rig/postgres.js';
-import { healthOf, openSession, RETITLE, sees, TITLES, titlesIn } from './log-rig.js';
+import { healthOf, openSession, RETITLE, expectTitles, TITLES, titlesIn } from './log-rig.js';
 import { TRACKER, useDatabases } from './rig.js';
 
 const openDatabase = useDatabases();
@@ -15,7 +15,7 @@ describe('the log', () => {
     execFileSync(postgresProgram('psql'), [url, '-c', 'COPY tasks (project_id, title) FROM STDIN'], {
       input: '1\td\n',
     });
-    await sees(a, 'a,b,d');
+    await expectTitles(a, 'a,b,d');
     for (const [change, titles] of [
       [`INSERT INTO tasks VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET title = 'up'`, 'up,b,d'],
       ['SET LOCAL session_replication_role = replica; DELETE FROM tasks WHERE id = 4', 'up,b'],
@@ -24,7 +24,7 @@ describe('the log', () => {
       ['TRUNCATE projects CASCADE', ''],
     ]) {
       await outside(change);
-      await sees(a, titles);
+      await expectTitles(a, titles);
     }
   });
 
@@ -66,10 +66,10 @@ describe('a change of schema', () => {
     await titlesIn(a);
     await writer(change);
     await writer(RETITLE);
-    await sees(a, 'new,b');
+    await expectTitles(a, 'new,b');
     await a.until(async () => !(await a.loads(TITLES, [1])));
     await writer('DELETE FROM tasks WHERE id = 2');
-    await sees(a, 'new');
+    await expectTitles(a, 'new');
   });
 
   it('is noticed where a trigger was off for a moment, and spares other tables', async () => {
@@ -78,7 +78,7 @@ describe('a change of schema', () => {
     await Promise.all([titlesIn(a), a.cached('SELECT * FROM users')]);
     await outside(`ALTER TABLE tasks DISABLE TRIGGER coherent_cache_update; ${RETITLE};
       ALTER TABLE tasks ENABLE ALWAYS TRIGGER coherent_cache_update`);
-    await sees(a, 'new,b');
+    await expectTitles(a, 'new,b');
     expect(await a.loads('SELECT * FROM users')).toBe(false);
   });
 
@@ -89,7 +89,7 @@ describe('a change of schema', () => {
     await outside(`CREATE TABLE "Odd 'one'" ("$body$ %s" text PRIMARY KEY, changed int UNIQUE)`);
     await a.until(async () => !(await a.loads(ALL)));
     await outside(`INSERT INTO "Odd 'one'" VALUES ('x', 1)`);
-    await a.until(async () => (await a.cached(ALL)).length === 1);
+    await a.until(async () => expect(await a.cached(ALL)).toHaveLength(1));
   });
 });
 
