@@ -3,25 +3,20 @@ import type { Server } from '../redis/connection/server.js';
 import type { PartitionKeys } from '../redis/key-layout.js';
 import { abilitiesOf, type Ability } from './abilities.js';
 import type { Invocation } from './arguments.js';
+import { type Check, checkDatabase, checkLags } from './source-checks.js';
 import { findApp, StoredApp } from './stored-app.js';
 import type { Printer } from './terminal.js';
 
-interface Check {
-  readonly server: string;
-  readonly ability: string;
-  /** `limited`: the library does without it. `untried`: it needs something that is missing. */
-  readonly status: 'ok' | 'missing' | 'limited' | 'untried';
-  readonly cause?: string;
-  readonly fix?: string;
-}
-
 const REFUSED_BY_ACL = /NOPERM|ACL|can't run this command/;
 
-/** Tries each ability on each master. Returns whether the library has all that it needs. */
-export async function doctor({ settings }: Invocation, printer: Printer): Promise<boolean> {
+/** Tries each ability on each master, and checks the sources. Returns whether the library has all that it needs. */
+export async function doctor({ settings, database }: Invocation, printer: Printer): Promise<boolean> {
   // An app that has yet to be deployed has no layout in Redis.
   const app = await findApp(settings).catch(() => new StoredApp(settings));
-  const checks = await examine(app).finally(() => app.client.close());
+  const target = database?.isImplied && app.sources.size === 0 ? undefined : database?.target;
+  // Where Redis fails, `examine` says why.
+  const parts = [examine(app), checkLags(app).catch(() => []), ...(target ? [checkDatabase(target)] : [])];
+  const checks = (await Promise.all(parts).finally(() => app.client.close())).flat();
   const problems = checks.filter(({ cause }) => cause !== undefined);
   const count = (status: Check['status']): number => checks.filter((check) => check.status === status).length;
   const ok = count('missing') === 0;
@@ -31,8 +26,12 @@ export async function doctor({ settings }: Invocation, printer: Printer): Promis
       `  Cause: ${cause}.`,
       `  Fix: ${fix}`,
     ]),
+    ...checks.flatMap(({ server, status, lag }) =>
+      lag !== undefined && status === 'ok' ? `The changes of ${server} were read ${lag} ms ago.` : [],
+    ),
+    ...(app.sources.size > 0 && !target ? ['To check the triggers too, give --url or DATABASE_URL.'] : []),
     ok
-      ? `Redis has all that the library needs: ${count('ok')} checks passed.`
+      ? `${target ? 'Redis and PostgreSQL have' : 'Redis has'} all that the library needs: ${count('ok')} checks passed.`
       : `${count('missing')} missing, ${count('untried')} not tried for that reason, ${count('ok')} passed.`,
   ]);
   return ok;

@@ -9,11 +9,15 @@ import { findLost, keyOf } from '../store/redis/shared-marks.js';
 import { decodeName } from '../values/keys.js';
 import type { Invocation } from './arguments.js';
 import { type Place, placesOf } from './keys.js';
+import { describePart, partOf, partsIn, type SourcePart } from './sources.js';
 import type { NamedCache, StoredApp } from './stored-app.js';
 import { type Printer, table } from './terminal.js';
 
-/** Something that an entry was made from: a key, a tag, or with neither the whole cache. */
-interface Dependency {
+/** Something that an entry was made from. */
+type Dependency = CachePart | SourcePart;
+
+/** A key, a tag, or with neither the whole cache. */
+interface CachePart {
   readonly cache: string;
   readonly key?: string;
   readonly tag?: string;
@@ -30,11 +34,15 @@ interface Findings {
   readonly members?: number;
   readonly tags?: string[];
   readonly dependencies?: Dependency[];
+  /** In an app with a source: whether a loader made it while sources were watched. */
+  readonly watched?: boolean;
   /** Encoded, but not compressed. */
   readonly value?: string | string[] | Record<string, string>;
 }
 
 const ABSENT: Findings = { valid: false, reason: 'there is no entry' };
+const SOURCES_TAG = 'coherent-cache:sources:';
+const UNWATCHED = 'none: no loader made it while the app had a source';
 const ITEM_NAMES: Readonly<Record<string, string>> = { [HashItem.metadata]: '(metadata)' };
 const FLAGS: readonly string[] = [US, HashItem.whole, HashItem.null];
 
@@ -70,6 +78,8 @@ async function readEntry(app: StoredApp, cache: NamedCache, place: Place): Promi
   const timeToLive = left < 0 ? null : Math.max(0, left - Number(header.grace));
   const fault = (await findFault(app, cache, place, header)) ?? (timeToLive === 0 ? 'it has expired' : undefined);
   const sources = header.sources.filter((_, at) => at % 2 === 0).flatMap((mark) => parseMark(mark) ?? []);
+  const tags = header.tags.map(decodeName);
+  const ownTags = tags.filter((tag) => !tag.startsWith(SOURCES_TAG));
   return {
     valid: fault === undefined,
     reason: fault ?? 'it has not expired, and nothing that it was made under has been invalidated',
@@ -77,8 +87,9 @@ async function readEntry(app: StoredApp, cache: NamedCache, place: Place): Promi
     writtenAt: new Date(header.writtenAt).toJSON(),
     ...(header.version && { version: decodeName(header.version) }),
     bytes: fields.flat().reduce((sum, part) => sum + Buffer.byteLength(part), Buffer.byteLength(header.payload)),
-    tags: header.tags.map(decodeName),
-    dependencies: dependenciesIn(sources),
+    tags: ownTags,
+    dependencies: await dependenciesIn(app, sources),
+    ...(app.sources.size > 0 && { watched: ownTags.length < tags.length }),
     value:
       text === null
         ? Object.fromEntries(fields.map(([field, stored]) => [ITEM_NAMES[field] ?? decodeName(field), inflate(stored)]))
@@ -98,28 +109,36 @@ async function findFault(app: StoredApp, cache: NamedCache, place: Place, header
       const keys = some.map((mark) => keyOf(partition, mark));
       const texts = await app.send<(string | null)[]>(partition, 'MGET', keys);
       const lost = findLost(some, tokens, (at) => texts[at], generations);
-      if (lost) return describeLoss(lost, cache);
+      if (lost) return describeLoss(app, lost, cache);
     }
   }
   return undefined;
 }
 
-function describeLoss(mark: Mark, own: NamedCache): string {
+function describeLoss(app: StoredApp, mark: Mark, own: NamedCache): string {
   const name = parseMark(mark);
   if (!name) return 'its header is damaged';
-  const subject = describeDependency(dependencyOn(name));
+  const subject = describeDependency(dependencyOn(app, name));
+  if (name.type === 'all' && app.sources.has(name.cache))
+    return `${subject} was invalidated, as after a restart of the database, or Redis has lost data`;
   if (name.type === 'all') return `${subject} was cleared, or Redis has restarted or lost data`;
   const isOwnTag = name.cache === own.stored && name.type === 'tag';
   return `${isOwnTag ? subject : `it depends on ${subject}, which`} was invalidated, or Redis has evicted its mark`;
 }
 
 /** Whatever depends on a key also depends on its cache not being cleared, which goes without saying. */
-function dependenciesIn(sources: readonly MarkName[]): Dependency[] {
-  const dependencies = sources.filter(({ type }) => type !== 'all').map(dependencyOn);
+async function dependenciesIn(app: StoredApp, sources: readonly MarkName[]): Promise<Dependency[]> {
+  const marks = sources.filter(({ type }) => type !== 'all');
+  const dependencies = [
+    ...marks.filter(({ cache }) => !app.sources.has(cache)).map((mark) => dependencyOn(app, mark)),
+    ...(await partsIn(marks.filter(({ cache }) => app.sources.has(cache)))),
+  ];
   return [...new Map(dependencies.map((dependency) => [JSON.stringify(dependency), dependency])).values()];
 }
 
-export function dependencyOn({ cache, type, subject }: MarkName): Dependency {
+export function dependencyOn(app: StoredApp, mark: MarkName): Dependency {
+  const { cache, type, subject } = mark;
+  if (app.sources.has(cache)) return partOf(mark);
   return {
     cache: decodeURIComponent(cache),
     ...(type === 'key' && { key: subject }),
@@ -127,7 +146,9 @@ export function dependencyOn({ cache, type, subject }: MarkName): Dependency {
   };
 }
 
-export function describeDependency({ cache, key, tag }: Dependency): string {
+export function describeDependency(dependency: Dependency): string {
+  if ('source' in dependency) return describePart(dependency);
+  const { cache, key, tag } = dependency;
   if (key !== undefined) return `the key ${key} of ${cache}`;
   return tag === undefined ? `the cache ${cache}` : `the tag ${tag} of ${cache}`;
 }
@@ -145,6 +166,7 @@ function rowsOf(report: Findings & { cache: string; key: string }): string[][] {
     size: bytes === undefined ? members && `${members} members` : `${bytes} bytes`,
     tag: report.tags,
     'depends on': report.dependencies?.map(describeDependency),
+    tables: report.watched === false ? UNWATCHED : [],
     value: isFields ? Object.entries(value).map(([field, text]) => `${field}: ${text}`) : value,
   };
   return Object.entries(rows).flatMap(([label, texts]) => [texts ?? []].flat().map((text) => [label, String(text)]));

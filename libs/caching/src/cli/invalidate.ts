@@ -29,7 +29,7 @@ export async function invalidateTag(app: StoredApp, { operands, cache }: Invocat
   const [tag] = operands;
   const encoded = parseTag(tag);
   const named = cache === undefined ? app.caches() : [app.cacheNamed(cache)];
-  const caches = named.filter(({ kind }) => kind !== 'set');
+  const caches = named.filter(({ kind }) => kind !== 'set' && kind !== 'source');
   if (caches.length === 0) throw new Error('Only value and hash caches have tags, and there is none here.');
   await confirm(app, (writer) =>
     caches.map(({ stored }) => writer.invalidateEverywhere({ cache: stored, type: 'tag', subject: encoded })),

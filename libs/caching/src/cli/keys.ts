@@ -26,6 +26,10 @@ export async function placesOf(
   text: string,
   literal: boolean = false,
 ): Promise<Place[]> {
+  if (cache.kind === 'source')
+    throw new UsageError(
+      `"${cache.name}" is a source, and has no entries. "clear" invalidates all that is built on it.`,
+    );
   const looksComposite = !literal && /^\s*[[{]/.test(text);
   const composite = looksComposite ? parseComposite(text) : undefined;
   const stored = !literal && STORED_FORM.test(text) ? text : undefined;

@@ -1,6 +1,6 @@
 import { CacheArgumentError, CacheConfigurationError } from '../errors.js';
 import { describeFailure } from '../redis/connection/failures.js';
-import { HELP, type Invocation, readArguments, UsageError } from './arguments.js';
+import { HELP, type Invocation, type PostgresInvocation, readArguments, UsageError } from './arguments.js';
 import { doctor } from './doctor.js';
 import { inspect } from './inspect.js';
 import { clear, invalidateTag, remove } from './invalidate.js';
@@ -26,10 +26,7 @@ export async function run(args: string[], terminal: Terminal): Promise<number> {
   try {
     const invocation = readArguments(args, terminal.environment);
     if (!invocation) terminal.out(HELP);
-    else if (invocation.command === 'doctor')
-      return (await doctor(invocation, printer)) ? ExitCode.done : ExitCode.failed;
-    else await runOnApp(COMMANDS[invocation.command], invocation, printer);
-    return ExitCode.done;
+    return !invocation || (await perform(invocation, printer)) ? ExitCode.done : ExitCode.failed;
   } catch (error) {
     const isMisuse = [UsageError, CacheConfigurationError, CacheArgumentError].some((type) => error instanceof type);
     printer.failure((error as Error).message || describeFailure(error));
@@ -39,10 +36,15 @@ export async function run(args: string[], terminal: Terminal): Promise<number> {
   }
 }
 
-async function runOnApp(command: Command, invocation: Invocation, printer: Printer): Promise<void> {
+/** Returns whether all is well. */
+async function perform(invocation: Invocation | PostgresInvocation, printer: Printer): Promise<boolean> {
+  if (invocation.command === 'postgres') return (await import('./postgres/commands.js')).postgres(invocation, printer);
+  if (invocation.command === 'doctor') return doctor(invocation, printer);
+  const command: Command = COMMANDS[invocation.command];
   const app = await findApp(invocation.settings);
   try {
     await command(app, invocation, printer);
+    return true;
   } finally {
     app.client.close();
   }

@@ -10,6 +10,7 @@ import { RedisClient } from '../redis/redis-client.js';
 import { UNSPREAD } from '../redis/topology/plain-address.js';
 import { Reporter } from '../reporting/reporter.js';
 import { pagesOf } from '../store/redis/scan.js';
+import { NOTE_LIFETIME, noteKey } from '../store/redis/source-note.js';
 import { SystemTimeProvider } from '../time/time-provider.js';
 import type { Invocation } from './arguments.js';
 
@@ -27,6 +28,8 @@ export interface NamedCache extends RegisteredCache {
 export class StoredApp {
   readonly client: RedisClient;
   registry: Registry = new Map();
+  /** The names in the registry that are no caches. Percent-encoded. */
+  sources: ReadonlySet<string> = new Set();
   private readonly connections: Map<number, Promise<Connection>> = new Map();
 
   constructor(readonly settings: Invocation['settings']) {
@@ -50,6 +53,7 @@ export class StoredApp {
       .filter(([stored]) => !stored.startsWith('#'))
       .map(([stored, cache]) => ({
         ...cache,
+        ...(this.sources.has(stored) && { kind: 'source' }),
         stored,
         name: decodeURIComponent(stored),
       }));
@@ -88,8 +92,17 @@ export class StoredApp {
   /** Reads the registry anew. Returns the partition count that Redis has, if it has the app. */
   async refresh(): Promise<string | undefined> {
     const head = await this.headOf(this.client.layout.keysOf(0));
-    this.registry = readRegistry(head);
+    const registry = readRegistry(head);
+    // A user who may not read the notes is left to `doctor`.
+    this.sources = await this.findSources([...registry.keys()]).catch(() => this.sources);
+    this.registry = registry;
     return head.get('partitions');
+  }
+
+  /** Milliseconds since a process read the source's changes. Each read renews the note. */
+  async lagOf(source: string): Promise<number> {
+    const first = this.client.layout.keysOf(0);
+    return NOTE_LIFETIME - (await this.send<number>(first, 'PTTL', [noteKey(first.root, source)]));
   }
 
   /** The other apps that have their first partition where this one would. */
@@ -105,6 +118,14 @@ export class StoredApp {
       if (++scans === MOST_SCANS) break;
     }
     return heads.map((head) => head.slice(keyPrefix.length, -ending.length));
+  }
+
+  /** The registry lists a source as a cache of values. Only a source has a note. */
+  private async findSources(names: readonly string[]): Promise<Set<string>> {
+    const first = this.client.layout.keysOf(0);
+    const keys = names.map((name) => noteKey(first.root, name));
+    const notes = keys.length === 0 ? [] : await this.send<(string | null)[]>(first, 'MGET', keys);
+    return new Set([...this.sources, ...names.filter((_, at) => notes[at] !== null)]);
   }
 }
 

@@ -26,6 +26,12 @@ export class Printer {
     for (const line of this.json ? [JSON.stringify(data)] : lines) this.terminal.out(printable(line));
   }
 
+  /** For text that a program will run, in which an escape would change the meaning. */
+  verbatim(name: string, text: string): void {
+    if (this.json) this.result({ [name]: text }, []);
+    else this.terminal.out(text);
+  }
+
   /** For the person at the terminal, and never part of the result. */
   note(message: string): void {
     for (const line of message.split('\n')) this.terminal.error(printable(line));

@@ -6,6 +6,7 @@ import { idBefore, isLater, parseEntry, type StreamEntry, timeOf } from '../redi
 import { Stream } from '../redis/partition/stream.js';
 import type { Invocation } from './arguments.js';
 import { dependencyOn, describeDependency } from './inspect.js';
+import { isMessage } from './sources.js';
 import type { StoredApp } from './stored-app.js';
 import type { Printer } from './terminal.js';
 
@@ -22,7 +23,10 @@ export async function watch(app: StoredApp, { cache }: Invocation, printer: Prin
   await Promise.all(readers.map((reader) => reader.start()));
   printer.note(`Watching ${app.settings.appName}. Press Ctrl-C to stop.`);
   for (let isFailing = false; await sleep(POLL_INTERVAL, true, { signal }).catch(() => false);) {
-    const rounds = await Promise.allSettled([app.refresh(), ...readers.map((reader) => reader.catchUp(signal))]);
+    // The registry comes first, since it tells a new source from a cache.
+    const rounds: PromiseSettledResult<unknown>[] = await Promise.allSettled([app.refresh()]);
+    if (rounds[0]?.status === 'fulfilled')
+      rounds.push(...(await Promise.allSettled(readers.map((reader) => reader.catchUp(signal)))));
     const failure = rounds.find((round) => round.status === 'rejected');
     if (isFailing === !failure) printer.note(failure ? (failure.reason as Error).message : 'Redis answers again.');
     isFailing = !!failure;
@@ -81,7 +85,8 @@ class PartitionWatcher {
       const [firstTopic = topic] = this.app.registry.get(mark.cache)?.uses.keys() ?? [];
       const isRepeat = topic !== firstTopic || (mark.type !== 'key' && this.partition.index > 0);
       if (isRepeat || (this.only ?? mark.cache) !== mark.cache) return;
-      const [at, subject] = [timeAt(entry), dependencyOn(mark)];
+      if (this.app.sources.has(mark.cache) && isMessage(mark)) return;
+      const [at, subject] = [timeAt(entry), dependencyOn(this.app, mark)];
       this.printer.result({ at, scope: mark.type, ...subject }, [`${at}  ${describeDependency(subject)}`]);
     };
     const listener: CacheListener = { invalidated };

@@ -1,0 +1,62 @@
+import type { MarkName } from '../local/marks.js';
+
+/** A part of a database that entries are built on. With no table, it is the whole database. */
+export interface SourcePart {
+  readonly source: string;
+  /** `definition` also goes when all of a table's rows change at once. */
+  readonly part: 'database' | 'table' | 'rows' | 'definition';
+  /** Or a view, or a function with `()`. */
+  readonly table?: string;
+  readonly column?: string;
+  /** An integer, or the hash of any other value. */
+  readonly value?: string;
+  /** Why an entry depends on more than some rows. */
+  readonly why?: string;
+}
+
+/** The forms that postgres/marks.ts lists. */
+const MARK_ID = /^([^:?]*)(?::(\*)|:([^=]*)=(.*)|\?(.*))?$/;
+const HASH = /^(?=.*[a-f])[\da-f]{16}$/;
+const TOO_MANY = 'it read too many rows to list them';
+
+/** What processes tell each other travels as the removal of such a key. */
+export function isMessage({ type, subject }: MarkName): boolean {
+  return type === 'key' && subject.startsWith('@');
+}
+
+export function partOf({ cache, type, subject }: MarkName): SourcePart {
+  const source = decodeURIComponent(cache);
+  if (type !== 'key') return { source, part: 'database' };
+  const [, id = subject, star, column, value, why] = MARK_ID.exec(subject) ?? [];
+  const table = decodeURIComponent(id);
+  if (column !== undefined) return { source, part: 'rows', table, column: decodeURIComponent(column), value };
+  return { source, part: star ? 'definition' : 'table', table, ...(why && { why }) };
+}
+
+/** What an entry with these marks depends on, without the parts that others imply. */
+export async function partsIn(marks: readonly MarkName[]): Promise<SourcePart[]> {
+  if (marks.length === 0) return [];
+  const reasons: Readonly<Record<string, string>> = (await import('../postgres/marks.js')).WHY_WHOLE;
+  const tables = new Map<string, SourcePart[]>();
+  for (const part of marks.map(partOf)) {
+    const id = JSON.stringify([part.source, part.table]);
+    if (!tables.get(id)?.push(part)) tables.set(id, [part]);
+  }
+  return [...tables.values()].flatMap((parts) => {
+    const whole = parts.find(({ part }) => part === 'table' || part === 'database');
+    if (whole?.part === 'database') return { ...whole, why: TOO_MANY };
+    if (whole) return { ...whole, why: parts.flatMap(({ why }) => (why ? (reasons[why] ?? why) : [])).join(', and ') };
+    const rows = parts.filter(({ part }) => part === 'rows');
+    return rows.length > 0 ? rows : parts;
+  });
+}
+
+export function describePart({ source, part, table, column, value = '', why }: SourcePart): string {
+  const subject = {
+    database: `the whole of ${source}`,
+    table: `the whole table ${table} in ${source}`,
+    rows: `the rows of ${table} with ${column} = ${HASH.test(value) ? `(hashed) ${value}` : value} in ${source}`,
+    definition: `the definition or all rows of ${table} in ${source}`,
+  }[part];
+  return why ? `${subject}, because ${why}` : subject;
+}
