@@ -1,7 +1,7 @@
 import { type DynamicModule, Module, type OnApplicationShutdown } from '@nestjs/common';
 import { type MeterProvider, metrics, trace, type TracerProvider } from '@opentelemetry/api';
 import { CacheFactory } from '../module/cache-factory.js';
-import { observeHealth, observeStats, recordEvents } from './metrics.js';
+import { observeHealth, observeSources, observeStats, recordEvents } from './metrics.js';
 import { spansOn } from './spans.js';
 
 export interface CachingTelemetryOptions {
@@ -20,7 +20,8 @@ class CachingTelemetry implements OnApplicationShutdown {
     const { meterProvider = metrics.getMeterProvider(), tracerProvider = trace.getTracerProvider() } = options;
     if (meterProvider) {
       const meter = meterProvider.getMeter(SCOPE);
-      this.stops.push(observeStats(meter, factory), observeHealth(meter, factory), recordEvents(meter, factory));
+      for (const start of [observeStats, observeHealth, observeSources, recordEvents])
+        this.stops.push(start(meter, factory));
     }
     if (tracerProvider) factory.trace(spansOn(tracerProvider.getTracer(SCOPE)));
   }

@@ -77,6 +77,32 @@ export function observeHealth(meter: Meter, factory: CacheFactory): Stop {
   });
 }
 
+export function observeSources(meter: Meter, factory: CacheFactory): Stop {
+  const up = meter.createObservableGauge('cache.source.up', { description: '1 while its changes are being read.' });
+  const lag = meter.createObservableGauge('cache.source.lag', {
+    unit: 's',
+    description: 'Time since its changes were last read.',
+  });
+  const unwatched = meter.createObservableGauge('cache.source.unwatched', {
+    unit: '{table}',
+    description: 'Tables that lack their trigger.',
+  });
+  const uncached = meter.createObservableCounter('cache.source.uncached', {
+    unit: '{query}',
+    description: "Queries that kept a loader's result from being stored.",
+  });
+  return observe(meter, [up, lag, unwatched, uncached], (result) => {
+    for (const [name, source] of Object.entries(factory.health().sources ?? {})) {
+      const attributes = { 'cache.source.name': name };
+      result.observe(up, Number(source.up), attributes);
+      // A source that was never read has no lag to chart.
+      if (Number.isFinite(source.lag)) result.observe(lag, source.lag / 1000, attributes);
+      result.observe(unwatched, source.unwatched.length, attributes);
+      result.observe(uncached, source.uncached, attributes);
+    }
+  });
+}
+
 /** What only the event stream tells. */
 export function recordEvents(meter: Meter, factory: CacheFactory): Stop {
   const duration = meter.createHistogram('cache.load.duration', {

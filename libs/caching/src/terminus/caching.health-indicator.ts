@@ -28,7 +28,8 @@ export class CachingHealthIndicator {
 }
 
 /** A doorbell that is down does not count: polling covers for it, and it may be off on purpose. */
-function isImpaired({ redis, topics, undeliveredInvalidations }: CachingHealth): boolean {
+function isImpaired({ redis, topics, undeliveredInvalidations, sources = {} }: CachingHealth): boolean {
+  if (Object.values(sources).some(({ up, unwatched }) => !up || unwatched.length > 0)) return true;
   if (redis === 'none') return false;
   return redis !== 'up' || undeliveredInvalidations > 0 || Object.values(topics).some(({ current }) => !current);
 }
