@@ -4,6 +4,7 @@ import { readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, jest, test } from '@jest/globals';
 import { closeAll, type RedisServer, startRedis } from '../rig/index.js';
+import { startPostgres } from '../rig/postgres.js';
 import { cloneHead, installApp, manifest, ownRanges, packTarball, root, run } from './consumer.js';
 
 jest.setTimeout(600_000);
@@ -13,7 +14,7 @@ const JEST = 'node_modules/jest/bin/jest.js';
 const optionalPeers = Object.keys(manifest.peerDependenciesMeta);
 const requiredPeers = Object.keys(manifest.peerDependencies).filter((name) => !optionalPeers.includes(name));
 const nest12 = ownRanges(...requiredPeers, 'typescript', '@types/node');
-const nest12InFull = { ...nest12, ...ownRanges(...optionalPeers, 'jest', 'ts-jest', '@jest/globals') };
+const nest12InFull = { ...nest12, ...ownRanges(...optionalPeers, '@types/pg', 'jest', 'ts-jest', '@jest/globals') };
 const moduleNameMapper = { '^(\\.{1,2}/.+)\\.js$': '$1' };
 
 const apps = [
@@ -51,16 +52,22 @@ const apps = [
 ];
 
 let redis: RedisServer;
+let databaseUrl: string;
 let tarball: string;
 
 beforeAll(async () => {
   redis = await startRedis();
+  databaseUrl = await startPostgres();
   tarball = await packTarball();
 });
 afterAll(closeAll);
 
 const node = (folder: string, ...args: string[]) =>
-  run(folder, process.execPath, args, { CACHING__REDIS: redis.url, CACHING__APP_NAME: `app-${randomUUID()}` });
+  run(folder, process.execPath, args, {
+    CACHING__REDIS: redis.url,
+    CACHING__APP_NAME: `app-${randomUUID()}`,
+    DATABASE_URL: databaseUrl,
+  });
 
 /** The app runs its installed command and a worker as programs of their own. */
 async function expectOutsidersToInvalidate(folder: string) {
@@ -101,11 +108,21 @@ describe.each(apps)('the tarball in $name', (app) => {
     await node(folder, TSC);
     expect(await node(folder, 'dist/run-main-job.js')).toContain('The main job is done.');
     expect(await node(folder, 'dist/run-subpaths.js')).toContain('The subpaths work.');
+    expect(await node(folder, 'dist/run-postgres.js')).toContain('PostgreSQL is a source.');
     await expectOutsidersToInvalidate(folder);
+  });
+
+  test('loads nothing for PostgreSQL without a source, though the peers are there', async () => {
+    expect(await node(folder, 'run-without-postgres.cjs')).toMatch(/valid +yes[^]*Loaded for PostgreSQL: \[\]/);
   });
 
   test("runs under the app's own jest", async () => {
     expect(await node(folder, ...app.jestFlags, JEST, '--no-cache')).toMatch(/Tests:\s+2 passed, 2 total/);
+  });
+
+  test('names the parser when only that is missing', async () => {
+    await rm(join(folder, 'node_modules/libpg-query'), { recursive: true });
+    await expect(node(folder, 'dist/run-postgres.js')).rejects.toThrow('needs the package libpg-query');
   });
 });
 
@@ -138,9 +155,19 @@ describe('a git URL, in an app with none of the optional peers', () => {
     ['nestjs-coherent-cache', 'CachingModule'],
     ['nestjs-coherent-cache/testing', 'createTestCache'],
     ['nestjs-coherent-cache/standalone', 'createCaching'],
+    ['nestjs-coherent-cache/postgres', 'postgres'],
   ])('loads %s by import and by require', async (entry, name) => {
     const script = `import('${entry}').then((esm) => console.log(typeof esm.${name}, typeof require('${entry}').${name}))`;
     expect(await node(folder, '--input-type=commonjs', '--eval', script)).toContain('function function');
+  });
+
+  test('says what to install for PostgreSQL', async () => {
+    const script = `import { postgres } from 'nestjs-coherent-cache/postgres';
+      import { createCaching } from 'nestjs-coherent-cache/standalone';
+      await createCaching({ sources: [postgres({ url: process.env.DATABASE_URL })] }).ready();`;
+    const advice = 'Run: npm install pg libpg-query';
+    await expect(node(folder, '--input-type=module', '--eval', script)).rejects.toThrow(advice);
+    await expect(node(folder, 'node_modules/.bin/coherent-cache', 'postgres', 'status')).rejects.toThrow(advice);
   });
 
   test('runs the worker and the command once Nest is gone', async () => {
