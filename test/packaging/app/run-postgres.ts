@@ -9,6 +9,7 @@ const command = (action: string) => execFileSync('node_modules/.bin/coherent-cac
 async function main() {
   const url = process.env.DATABASE_URL;
   const pool = new pg.Pool({ connectionString: url });
+  await pool.query('DROP TABLE IF EXISTS prices');
   await pool.query('CREATE TABLE prices (id int PRIMARY KEY, price int); INSERT INTO prices VALUES (1, 250)');
   command('install');
 
@@ -23,7 +24,6 @@ async function main() {
   await caching.close();
 
   command('uninstall');
-  await pool.query('DROP TABLE prices');
   await pool.end();
   console.log('PostgreSQL is a source.');
 }

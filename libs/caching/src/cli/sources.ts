@@ -39,6 +39,8 @@ export async function partsIn(marks: readonly MarkName[]): Promise<SourcePart[]>
   const reasons: Readonly<Record<string, string>> = (await import('../postgres/marks.js')).WHY_WHOLE;
   const tables = new Map<string, SourcePart[]>();
   for (const part of marks.map(partOf)) {
+    // Every function that a query calls has a mark, even `count`.
+    if (part.table?.endsWith('()')) continue;
     const id = JSON.stringify([part.source, part.table]);
     if (!tables.get(id)?.push(part)) tables.set(id, [part]);
   }
