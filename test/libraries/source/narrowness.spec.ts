@@ -57,6 +57,7 @@ const CASES: Record<string, Case[]> = {
     ['SELECT title FROM projects p JOIN tasks t ON t.project_id = p.id WHERE p.id = 1', task(3), task(1)],
     ['SELECT p.name FROM projects p, tasks t WHERE t.project_id = p.id AND t.project_id = 1', project(2), project(1)],
     ['SELECT t.title FROM users u JOIN tasks t USING (id) WHERE u.id = 1', task(3), task(1)],
+    ['SELECT title FROM users LEFT JOIN tasks USING (id) WHERE id = 1', `${task(3)}; ${user(3)}`, task(1)],
     ['SELECT (SELECT max(title) FROM tasks WHERE project_id = p.id) FROM projects p WHERE id = 1', task(3), task(1)],
     ['WITH tasks AS (SELECT * FROM tasks WHERE id = 1) SELECT * FROM tasks', task(2), task(1)],
     [

@@ -23,6 +23,7 @@ describe('a result that no trigger vouches for is not stored, and the log says w
       CREATE FUNCTION backlog(int) RETURNS int ${COUNTS};
       CREATE FUNCTION both_sides(int, int) RETURNS int ${COUNTS};
       CREATE OPERATOR <+> (LEFTARG = int, RIGHTARG = int, FUNCTION = both_sides);
+      CREATE AGGREGATE gather(int) (SFUNC = both_sides, STYPE = int);
       CREATE TYPE summary AS (tasks int);
       CREATE FUNCTION summarize(int) RETURNS summary ${COUNTS};
       CREATE CAST (int AS summary) WITH FUNCTION summarize;`);
@@ -43,6 +44,7 @@ describe('a result that no trigger vouches for is not stored, and the log says w
     ['SELECT u.workload FROM users u', 'It called workload'],
     ['SELECT (id).backlog FROM users', 'It called backlog'],
     ['SELECT 1 <+> 2', 'It called <+>'],
+    ['SELECT gather(1)', 'It called gather'],
     ['SELECT 1::summary', 'It called summary'],
     [`SELECT information_schema._pg_char_max_length(25, -1)`, 'It called _pg_char_max_length'],
     ['SELECT id FROM tasks FOR UPDATE SKIP LOCKED', 'It skips locked rows'],
@@ -95,9 +97,11 @@ it('an immutable function, a table in except, untracked and the time of day are 
   const { sql, node } = await openDatabase(`${TRACKER}
     CREATE TABLE jobs (id int);
     CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM tasks;
-    CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT $1 * 2';`);
+    CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT $1 * 2';
+    CREATE FUNCTION later(uuid, uuid) RETURNS uuid LANGUAGE sql IMMUTABLE AS 'SELECT greatest($1, $2)';
+    CREATE AGGREGATE max(uuid) (SFUNC = later, STYPE = uuid);`);
   const app = await node({ source: { except: ['jobs'] }, policy: { provider: 'memory', ttl: 60_000 } });
-  const query = 'SELECT twice(id), now(), (SELECT count(*) FROM jobs) FROM users WHERE id = 1';
+  const query = 'SELECT twice(id), now(), (SELECT max(id) FROM jobs) FROM users WHERE id = 1';
   const unseen = () => app.items.getOrAdd('k', () => app.factory.untracked(() => sql('SELECT * FROM tasks, totals')));
   await Promise.all([app.cached(query), unseen()]);
   await sql('INSERT INTO jobs VALUES (1); DELETE FROM tasks');

@@ -30,10 +30,16 @@ export class QueryWriter {
     private readonly chance: Chance,
     private readonly schema: Schema,
     private readonly hasParameters = true,
+    /** How many levels of subqueries it may have. Shallow ones have rows more often. */
+    private readonly depth = chance.pick([0, 0, 1, 1, 2]),
   ) {}
 
+  write(): Select {
+    return this.select(this.depth);
+  }
+
   /** `outer` are the items of the queries around it, and `kinds` those that its columns must have. */
-  select(depth: number, outer: readonly Item[] = [], kinds?: readonly Kind[]): Select {
+  private select(depth: number, outer: readonly Item[] = [], kinds?: readonly Kind[]): Select {
     const { chance } = this;
     if (depth > 0 && chance.happens(0.1)) return this.withCte(depth - 1, outer, kinds);
     if (depth === 0 || chance.happens(0.93)) return this.plainSelect(depth, outer, kinds);
@@ -64,23 +70,20 @@ export class QueryWriter {
 
   private plainSelect(depth: number, outer: readonly Item[], kinds?: readonly Kind[]): Select {
     const { chance } = this;
-    const { sql: from, items, links, order } = this.from(depth, outer, chance.pick([0, 1, 1, 1, 2, 2, 3]));
+    const { sql: from, items, links, merged, order } = this.from(depth, outer, chance.pick([0, 1, 1, 1, 2, 2, 3]));
     const visible = [...items, ...outer.filter(({ alias }) => !items.some((item) => item.alias === alias))];
     const conditions = [
-      ...(chance.happens(0.5) ? [this.binding(items.slice(0, 1))] : []),
+      ...(chance.happens(0.4) ? [this.binding(items.slice(0, 1))] : []),
+      ...merged.filter(() => chance.happens(0.5)).map((column) => this.binding(items, column)),
+      ...(chance.happens(0.08) ? this.pair(chance.pick(items)) : []),
       ...(outer.length > 0 && chance.happens(0.6)
         ? [`${this.column(items, 'key').sql} = ${this.column(outer, 'key').sql}`]
         : []),
       ...(chance.happens(0.3) ? [this.condition(depth, visible)] : []),
     ];
     const body = `FROM ${from}${conditions.length > 0 ? ` WHERE ${conditions.join(' AND ')}` : ''}`;
-    const any = (kind?: Kind) => this.column(chance.happens(0.8) ? items : visible, kind);
-    const shown = kinds?.map(any) ?? [
-      this.column(items, 'key'),
-      any(),
-      any(),
-      ...links.filter(() => chance.happens(0.7)),
-    ];
+    const any = (kind?: Kind) => this.column(chance.pick([items, items, items.slice(0, 1), visible]), kind);
+    const shown = kinds?.map(any) ?? [any('key'), any(), ...links.filter(() => chance.happens(0.7))];
     const targets = shown.map(({ sql }) => sql);
     const columns = shown.map(({ column }, at) => {
       const isTaken = shown.slice(0, at).some((other) => other.column.name === column.name);
@@ -94,9 +97,9 @@ export class QueryWriter {
     };
     const count = () => 1 + chance.below(3);
     const sortKey = () => chance.pick([any().sql, '1', quote(chance.pick(columns).name), order[0]!]);
-    const isTop = !kinds && depth === 2;
+    const isTop = !kinds && depth === this.depth;
     const sql = chance.weigh<string>([
-      [30, () => `${list()} ${body}`],
+      [20, () => `${list()} ${body}`],
       [8, () => `DISTINCT ${list()} ${body}`],
       [2, () => `DISTINCT ON (${targets[0]}) ${list()} ${body} ORDER BY ${[targets[0], ...order]}`],
       [8, () => `${list()} ${body} ORDER BY ${sortKey()} FETCH FIRST ${count()} ROWS WITH TIES`],
@@ -128,6 +131,7 @@ export class QueryWriter {
     const { chance } = this;
     const first = this.item(depth, outer, []);
     const [items, links, order] = [[first.item], [] as Reference[], orderOf(first.item)];
+    const merged: Reference[] = [];
     let { sql } = first;
     while (joins-- > 0) {
       const type = chance.pick(['LEFT', 'LEFT', 'LEFT', 'LEFT', 'INNER', 'INNER', 'INNER', 'RIGHT', 'FULL']);
@@ -149,15 +153,16 @@ export class QueryWriter {
         [18, () => [`${type} JOIN ${right} ON ${link} AND ${this.condition(depth, items)}`, true]],
         [5, () => [`${type} JOIN ${right} ON ${link} OR ${this.binding(items)}`, false]],
         [5, () => [`${type} JOIN ${right} ON ${chance.happens(0.6) ? 'true' : this.binding(items)}`, false]],
-        [8, () => [`${type} JOIN ${right} USING (${quote(own.column.name)})`, false]],
+        [12, () => [`${type} JOIN ${right} USING (${quote(own.column.name)})`, false]],
         [3, () => [`NATURAL ${type} JOIN ${right}`, false]],
       ]);
       sql += ` ${joined}`;
+      if (joined.endsWith(` USING (${quote(own.column.name)})`)) merged.push({ ...own, sql: quote(own.column.name) });
       links.push(chance.happens(0.75) ? referring : own);
       const isSingle = isLinked && lateral === items && item.table.hasUniqueId && own.column === item.table.columns[0];
       if (!isSingle) order.push(...orderOf(item));
     }
-    return { sql, items, links, order };
+    return { sql, items, links, merged, order };
   }
 
   private item(depth: number, outer: readonly Item[], lateral: readonly Item[], wanted?: Table) {
@@ -217,9 +222,17 @@ export class QueryWriter {
     ]);
   }
 
-  private binding(items: readonly Item[]): string {
+  /** Binds two columns that an index may have together. */
+  private pair(item: Item): string[] {
+    const { columns } = item.table;
+    return [columns[1], columns[2 + this.chance.below(2)]].flatMap((column) =>
+      column ? this.binding([item], reference(item, column)) : [],
+    );
+  }
+
+  private binding(items: readonly Item[], bound?: Reference): string {
     const { chance, schema } = this;
-    const { sql, column } = this.column(items, chance.happens(0.8) ? 'key' : undefined);
+    const { sql, column } = bound ?? this.column(items, chance.happens(0.8) ? 'key' : undefined);
     const { kind } = column;
     const [cast, value] = [CASTS[schema.types[kind]], () => this.value(kind)];
     const list = () => literal(`{${JSON.stringify(schema.value(kind))}}`);

@@ -100,6 +100,10 @@ export class Schema {
       statements.push(`CREATE TABLE ${fullName(child)} ${tie}`);
       this.tables.push(child);
     }
+    if (chance.happens(0.5)) {
+      const pair = [columns[1]!, chance.pick(columns.slice(2, 4))].map(({ name }) => quote(name));
+      statements.push(`CREATE ${!partitioning && chance.happens(0.4) ? 'UNIQUE ' : ''}INDEX ON ${sql} (${pair})`);
+    }
     for (const { name, references, isNotNull } of columns.slice(1, 4)) {
       const onDelete = isNotNull || chance.happens(0.5) ? 'CASCADE' : 'SET NULL';
       const index = `INDEX ON ${sql} (${quote(name)})`;

@@ -3,6 +3,7 @@ export const IDENTITY: string = `(SELECT d.oid || ':' || pg_catalog.obj_descript
   FROM pg_catalog.pg_database d, pg_catalog.pg_namespace n
   WHERE d.datname = pg_catalog.current_database() AND n.nspname = 'coherent_cache')`;
 
+const COMPILED = `SELECT oid FROM pg_language WHERE lanname IN ('c', 'internal')`;
 const VERSION = `count(*) || '.' || sum(xmin::text::bigint)`;
 
 /**
@@ -36,17 +37,17 @@ WITH schemas AS (
   FROM (
     SELECT p.proname AS name, p.xmin, p.provolatile = 'v' AS may_write,
       p.pronargs > 0 AND (SELECT typtype IN ('c', 'p') FROM pg_type WHERE oid = p.proargtypes[0]) AS takes_row,
-      CASE WHEN p.prokind = 'a' THEN
-          NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')
-        WHEN p.provolatile = 's' THEN l.lanname NOT IN ('c', 'internal') OR p.proname ~ '^(crosstab|connectby)'
+      CASE WHEN p.prokind = 'a' THEN EXISTS (SELECT FROM pg_aggregate g JOIN pg_proc f ON f.oid IN (g.aggtransfn, g.aggfinalfn)
+          WHERE g.aggfnoid = p.oid AND f.provolatile <> 'i' AND f.prolang NOT IN (${COMPILED}))
+        WHEN p.provolatile = 's' THEN p.prolang NOT IN (${COMPILED}) OR p.proname ~ '^(crosstab|connectby)'
         ELSE p.provolatile = 'v' END AS may_read
-    FROM pg_proc p JOIN schemas s ON s.oid = p.pronamespace JOIN pg_language l ON l.oid = p.prolang
+    FROM pg_proc p JOIN schemas s ON s.oid = p.pronamespace
     UNION ALL
-    SELECT o.name, p.xmin, false, false, p.provolatile <> 'i' AND l.lanname NOT IN ('c', 'internal')
+    SELECT o.name, p.xmin, false, false, p.provolatile <> 'i' AND p.prolang NOT IN (${COMPILED})
     FROM (SELECT oprname, oprcode::oid FROM pg_operator WHERE oid >= 16384
       UNION ALL SELECT t.typname, k.castfunc FROM pg_cast k JOIN pg_type t ON t.oid = k.casttarget
       WHERE k.oid >= 16384 AND t.oid >= 16384) o (name, routine)
-    JOIN pg_proc p ON p.oid = o.routine JOIN pg_language l ON l.oid = p.prolang
+    JOIN pg_proc p ON p.oid = o.routine
   ) each GROUP BY 1
 ), installation AS (
   SELECT ${IDENTITY} AS identity

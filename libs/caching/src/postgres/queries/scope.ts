@@ -54,7 +54,7 @@ export interface Item {
   readonly schema?: string | undefined;
   /** `undefined` where they are unknown. */
   readonly outputs: readonly Output[] | undefined;
-  /** It stands for a join by USING or NATURAL, which makes one column of two. */
+  /** It stands for a join by USING or NATURAL, which makes one column of two. Its outputs are those that USING names. */
   readonly merges?: boolean;
 }
 
@@ -98,6 +98,8 @@ export class Scope {
 
   findColumn(name: string): Output | undefined {
     const { items } = this;
+    const merged = only(items.findLast(({ merges }) => merges)?.outputs, name);
+    if (merged) return merged;
     const matches = items.flatMap(({ outputs }) => outputs?.filter((output) => output.name === name) ?? []);
     const isOpen = items.some(({ outputs }) => !outputs || outputs.some((output) => output.name === undefined));
     if (matches.length === 0) return isOpen ? undefined : this.outer?.findColumn(name);

@@ -115,9 +115,11 @@ export class SelectReader {
     const both = joined(left, right);
     const scope = new Scope(both.items, this.base);
     const slotIn = ({ items }: From, name: string = ''): Output['slot'] => new Scope(items).findColumn(name)?.slot;
-    const on = usingClause
-      ? { all: namesOf(usingClause).map((name) => equality(slotIn(left, name), slotIn(right, name))) }
-      : this.analysis.conditionOf(quals, scope);
+    const pairs = namesOf(usingClause).map((name) => ({
+      name,
+      same: equality(slotIn(left, name), slotIn(right, name)),
+    }));
+    const on = usingClause ? { all: pairs.map(({ same }) => same) } : this.analysis.conditionOf(quals, scope);
     const [isInner, isLeft] = [jointype === 'JOIN_INNER', jointype === 'JOIN_LEFT'];
     if (isInner || jointype === 'JOIN_RIGHT') restrict(left.uses, on);
     if (isInner || isLeft) restrict(right.uses, on);
@@ -128,7 +130,12 @@ export class SelectReader {
     this.analysis.walk(quals, scope, alone && mentions);
     if (!usingClause && !isNatural && !alias) return both;
     need(usesOf(both.items.flatMap(({ outputs }) => outputs ?? [])));
-    const merged: Item = { alias: usingAlias?.aliasname, outputs: [], merges: true };
+    const side = isInner || isLeft ? 0 : jointype === 'JOIN_RIGHT' ? 1 : undefined;
+    const outputs = pairs.map(({ name, same }) => ({
+      name,
+      slot: 'equal' in same && side !== undefined ? same.equal[side] : undefined,
+    }));
+    const merged: Item = { alias: usingAlias?.aliasname, outputs, merges: true };
     return {
       items: alias ? [{ alias: alias.aliasname, outputs: undefined }] : [...both.items, merged],
       uses: both.uses,
