@@ -82,7 +82,8 @@ it('a result goes once the function that it called turns out to be new', async (
   await outside(`CREATE FUNCTION tally() RETURNS int ${COUNTS}`);
   await app.cached('SELECT tally()');
   await outside('DELETE FROM tasks');
-  await app.until(async () => (await app.cached('SELECT tally()'))[0].tally === 0);
+  await app.until(() => app.loads('SELECT tally()'));
+  expect(await app.cached('SELECT tally()')).toEqual([{ tally: 0 }]);
 });
 
 it('a result goes if its schema had another name for a moment', async () => {
@@ -90,7 +91,8 @@ it('a result goes if its schema had another name for a moment', async () => {
   const app = await node();
   await app.cached('SELECT * FROM tasks');
   await outside('ALTER SCHEMA public RENAME TO away; DELETE FROM away.tasks; ALTER SCHEMA away RENAME TO public');
-  await app.until(async () => (await app.cached('SELECT * FROM tasks')).length === 0);
+  await app.until(() => app.loads('SELECT * FROM tasks'));
+  expect(await app.cached('SELECT * FROM tasks')).toEqual([]);
 });
 
 it('an immutable function, a table in except, untracked and the time of day are no sources', async () => {

@@ -1,5 +1,6 @@
 import type { Chance } from '../../../simulation/chance.js';
 import { type Column, fullName, type Kind, literal, quote, type Schema, type Table } from './schema.js';
+import { CASTS, ValueWriter } from './values.js';
 
 /** An entry of a FROM clause. */
 interface Item {
@@ -17,22 +18,20 @@ interface Select {
   readonly columns: readonly Column[];
 }
 
-const CASTS = { int: 'bigint', uuid: 'uuid', text: 'text', enum: 'public.mood' };
-
 /** Writes one query whose rows are determined, in whatever order they come. PostgreSQL refuses some, as ambiguous. */
-export class QueryWriter {
-  readonly values: unknown[] = [];
-
+export class QueryWriter extends ValueWriter {
   private aliases = 0;
   private ctes: readonly Table[] = [];
 
   constructor(
-    private readonly chance: Chance,
-    private readonly schema: Schema,
-    private readonly hasParameters = true,
+    chance: Chance,
+    schema: Schema,
+    hasParameters = true,
     /** How many levels of subqueries it may have. Shallow ones have rows more often. */
     private readonly depth = chance.pick([0, 0, 1, 1, 2]),
-  ) {}
+  ) {
+    super(chance, schema, hasParameters);
+  }
 
   write(): Select {
     return this.select(this.depth);
@@ -247,44 +246,6 @@ export class QueryWriter {
         () => `${sql} = ANY ($${this.values.push([this.spelling(kind), this.spelling(kind)])})`,
       ],
     ]);
-  }
-
-  private cast(kind: Kind): string {
-    return `${literal(this.spelling(kind))}::${CASTS[this.schema.types[kind]]}`;
-  }
-
-  private value(kind: Kind): string {
-    const { chance, schema } = this;
-    const type = schema.types[kind];
-    const parameter = (value: unknown) => `$${this.values.push(value)}`;
-    const [text, usual] = [this.spelling(kind), schema.value(kind)];
-    const often = this.hasParameters ? 4 : 0;
-    return chance.weigh<string>([
-      [3, () => literal(text)],
-      [1, () => this.cast(kind)],
-      [often, () => parameter(text)],
-      [often / 4, () => `${parameter(text)}::${CASTS[type]}`],
-      [
-        type === 'int' ? 4 : 0,
-        () => chance.pick([usual, usual, usual, `${usual}.0`, `(${usual}.4)::int`, `${usual} + 1`]),
-      ],
-      [type === 'int' ? often : 0, () => parameter(Number(usual))],
-      [
-        type === 'text' ? 1 : 0,
-        () => chance.pick([`${literal(`${usual}x`)}::varchar(1)`, `${literal(usual)}::char(3)`, '07::text']),
-      ],
-    ]);
-  }
-
-  private spelling(kind: Kind): string {
-    const usual = this.schema.value(kind);
-    const spellings = {
-      int: [` ${usual} `, usual.replace(/\d/, '00$&'), usual.replace(/^\d/, '+$&'), `\t${usual}`],
-      uuid: [usual.toUpperCase(), `{${usual}}`, usual.replaceAll('-', ''), usual.replace('abcd', 'abcd-')],
-      text: [usual],
-      enum: [usual],
-    };
-    return this.chance.happens(0.6) ? usual : this.chance.pick(spellings[this.schema.types[kind]]);
   }
 
   private column(items: readonly Item[], kind?: Kind): Reference {
