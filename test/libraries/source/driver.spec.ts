@@ -32,6 +32,7 @@ describe('a write resolves after its invalidation', () => {
   const WRITES = {
     'in a CTE': (client) => client.query(`WITH changed AS (${RENAME} RETURNING id) SELECT * FROM changed`),
     'in a function': (client) => client.query('SELECT rename()'),
+    'in a function with a quoted name': (client) => client.query('SELECT (public."rename" ())'),
     'in a procedure that commits and then fails': (client) => client.query('CALL half()').catch(ignore),
     'with a callback': (client) => new Promise((resolve) => client.query(RENAME, resolve)),
     'as a submittable': (client) => submit(client, RENAME),
@@ -253,6 +254,16 @@ it('a transaction whose code is unknown hides entries from all, until its connec
   await client.query('BEGIN').catch(ignore);
   await a.items.set('k', 1);
   expect(await outside(() => a.items.get('k'))).toBe(1);
+});
+
+it('a BEGIN that is queued behind the end of another transaction puts its caller inside', async () => {
+  const { a, client, title, outside } = await start();
+  await title();
+  await outside(() => client.query('BEGIN'));
+  void client.query('ROLLBACK');
+  await client.query('BEGIN');
+  await client.query(RENAME);
+  expect([await a.items.get(1), await outside(() => a.items.get(1)), a.complaints()]).toEqual([undefined, 'a', []]);
 });
 
 it('a load in a transaction that a commit elsewhere has overtaken is not stored', async () => {
