@@ -51,18 +51,18 @@ async function start({ withRedis }) {
     const own = (await points()).filter(({ attributes }) => attributes['cache.source.name'] === 'main');
     return { ...health(), metrics: Object.fromEntries(own.map(({ name, value }) => [name.split('.')[2], value])) };
   };
-  const reports = (expected) =>
+  const shows = (expected) =>
     eventually(async () => (time.advance(250), expect(await report()).toMatchObject(expected)));
   const spans = () => exporter.getFinishedSpans().map(({ name, attributes, status }) => ({ name, attributes, status }));
   const everything = async () => JSON.stringify([app.logs, health(), await points(), spans()]);
-  return { ...db, items: app.cache('items'), letIn, time, report, reports, everything };
+  return { ...db, items: app.cache('items'), letIn, time, report, shows, everything };
 }
 
 it.each([true, false])('reports an outage of the database and its end (Redis: %s)', async (withRedis) => {
-  const { letIn, time, report, reports, everything } = await start({ withRedis });
-  await reports({ status: 'up', sources: { main: { up: true } }, metrics: { up: 1, unwatched: 0, uncached: 0 } });
+  const { letIn, time, report, shows, everything } = await start({ withRedis });
+  await shows({ status: 'up', sources: { main: { up: true } }, metrics: { up: 1, unwatched: 0, uncached: 0 } });
   await letIn(false);
-  await reports({
+  await shows({
     status: 'degraded',
     sources: { main: { up: false, cause: expect.any(String) } },
     metrics: { up: 0 },
@@ -71,18 +71,18 @@ it.each([true, false])('reports an outage of the database and its end (Redis: %s
   expect((await report()).metrics.lag).toBeGreaterThanOrEqual(10);
   expect(await everything()).not.toContain('hunter2');
   await letIn(true);
-  await reports({ status: 'up', metrics: { up: 1 } });
+  await shows({ status: 'up', metrics: { up: 1 } });
   expect((await report()).metrics.lag).toBeLessThan(10);
 });
 
 it('reports a table without a trigger, and the results that it keeps from being stored', async () => {
-  const { outside, sql, items, url, reports } = await start({ withRedis: true });
+  const { outside, sql, items, url, shows } = await start({ withRedis: true });
   await outside('CREATE TABLE notes (id int)');
-  await reports({ status: 'degraded', sources: { main: { unwatched: ['public.notes'] } }, metrics: { unwatched: 1 } });
+  await shows({ status: 'degraded', sources: { main: { unwatched: ['public.notes'] } }, metrics: { unwatched: 1 } });
   for (const _ of [1, 2]) await items.getOrAdd('notes', () => sql('SELECT * FROM notes'));
-  await reports({ sources: { main: { uncached: 2 } }, metrics: { uncached: 2 } });
+  await shows({ sources: { main: { uncached: 2 } }, metrics: { uncached: 2 } });
   await runCommand(['postgres', 'install', '--url', url]);
-  await reports({ status: 'up', metrics: { unwatched: 0 } });
+  await shows({ status: 'up', metrics: { unwatched: 0 } });
 });
 
 it('puts no key, parameter or literal in a log, span or metric', async () => {
