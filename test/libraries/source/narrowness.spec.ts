@@ -32,6 +32,9 @@ const user = (id) => `UPDATE users SET name = 'new' WHERE id = ${id}`;
 const project = (id) => `UPDATE projects SET name = 'new' WHERE id = ${id}`;
 const event = (table, id) => `UPDATE ${table} SET note = 'new' WHERE id = ${id}`;
 const ASSIGNED = 'tasks t LEFT JOIN users u ON u.id = t.assignee_id';
+const REPEATED = 'projects p LEFT JOIN tasks t ON t.project_id = p.id';
+const PAIRED = 'projects p LEFT JOIN tasks t ON t.id = p.id';
+const ASSIGN = 'UPDATE tasks SET assignee_id = 1 WHERE id = 2';
 
 /** A query, a write that leaves it cached, one that changes its result, and its values. */
 type Case = [query: string, spared: string, seen: string, values?: unknown[]];
@@ -52,6 +55,7 @@ const CASES: Record<string, Case[]> = {
     ],
     ['SELECT * FROM users WHERE token = $1', user(2), user(1), [`{${TOKEN.toUpperCase()}}`]],
     ['SELECT * FROM users WHERE email = $1::text', user(2), user(1), ['ann']],
+    [`SELECT * FROM users WHERE email = 'dee '`, user(1), `UPDATE users SET email = 'dee ' WHERE id = 3`],
     ['SELECT * FROM projects WHERE id = -4', project(1), `INSERT INTO projects VALUES (-4, '')`],
     ['SELECT count(*) FROM tasks WHERE project_id = 1', task(3), 'DELETE FROM tasks WHERE id = 1'],
     ['SELECT title FROM projects p JOIN tasks t ON t.project_id = p.id WHERE p.id = 1', task(3), task(1)],
@@ -100,6 +104,29 @@ const CASES: Record<string, Case[]> = {
        LEFT JOIN users u ON u.id = t.assignee_id`,
       project(1),
       user(1),
+    ],
+    [
+      `SELECT t.assignee_id, u.name FROM ${ASSIGNED} ORDER BY name DESC NULLS LAST LIMIT 1`,
+      project(1),
+      `UPDATE users SET name = 'Zoe' WHERE id = 1`,
+    ],
+    [`SELECT id FROM (SELECT p.id FROM ${REPEATED}) s ORDER BY id OFFSET 2`, user(1), 'DELETE FROM tasks WHERE id = 1'],
+    [
+      `SELECT p.id, count(*) OVER () FROM ${REPEATED} ORDER BY p.id DESC LIMIT 1`,
+      user(1),
+      'DELETE FROM tasks WHERE id = 1',
+    ],
+    [`SELECT p.id FROM ${PAIRED} JOIN users u ON u.id = t.assignee_id ORDER BY 1`, user(1), ASSIGN],
+    [
+      `SELECT u.name FROM ${PAIRED} LEFT JOIN users u ON u.id = t.assignee_id ORDER BY p.id`,
+      event('events', 1),
+      ASSIGN,
+    ],
+    [
+      `WITH c AS (SELECT 3 AS project_id)
+       SELECT (SELECT p.name FROM projects p, c WHERE p.id = project_id) FROM tasks WHERE project_id = 1`,
+      user(1),
+      project(3),
     ],
     ['SELECT * FROM twins WHERE id = 1', user(1), 'INSERT INTO twins VALUES (1)'],
   ],

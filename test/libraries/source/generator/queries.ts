@@ -95,15 +95,16 @@ export class QueryWriter extends ValueWriter {
       return `, ${sql} AS extra`;
     };
     const count = () => 1 + chance.below(3);
-    const sortKey = () => chance.pick([any().sql, '1', quote(chance.pick(columns).name), order[0]!]);
+    const sortKey = () => chance.pick([any().sql, '2', quote(chance.pick(columns).name), order[0]!]);
+    const cut = () => `ORDER BY ${sortKey()} FETCH FIRST ${count()} ROWS WITH TIES`;
     const isTop = !kinds && depth === this.depth;
     const sql = chance.weigh<string>([
       [20, () => `${list()} ${body}`],
       [8, () => `DISTINCT ${list()} ${body}`],
       [2, () => `DISTINCT ON (${targets[0]}) ${list()} ${body} ORDER BY ${[targets[0], ...order]}`],
-      [8, () => `${list()} ${body} ORDER BY ${sortKey()} FETCH FIRST ${count()} ROWS WITH TIES`],
+      [14, () => `${list()} ${body} ${cut()}`],
       [8, () => `${list()} ${body} ORDER BY ${order} LIMIT ${count()} OFFSET ${chance.below(3)}`],
-      [4, () => `${list()} ${body} ORDER BY ${targets} ${chance.pick(['LIMIT', 'OFFSET'])} ${count()}`],
+      [8, () => `${list()} ${body} ORDER BY ${targets} ${chance.pick(['LIMIT', 'OFFSET'])} ${count()}`],
       [
         6,
         () => `${list()}${extra('count(*)')} ${body} GROUP BY ${chance.happens(0.3) ? `ROLLUP (${targets})` : targets}`,
@@ -112,7 +113,7 @@ export class QueryWriter extends ValueWriter {
       [
         6,
         () =>
-          `${list()}${extra(`${chance.pick(['count(*)', 'rank()'])} OVER (${chance.pick(['', `ORDER BY ${any().sql}`])})`)} ${body}`,
+          `${list()}${extra(`${chance.pick(['count(*)', 'rank()'])} OVER (${chance.pick(['', `ORDER BY ${any().sql}`])})`)} ${body} ${chance.pick(['', cut()])}`,
       ],
       [
         depth && 5,
@@ -134,7 +135,10 @@ export class QueryWriter extends ValueWriter {
     let { sql } = first;
     while (joins-- > 0) {
       const type = chance.pick(['LEFT', 'LEFT', 'LEFT', 'LEFT', 'INNER', 'INNER', 'INNER', 'RIGHT', 'FULL']);
-      const referring = this.column(items, 'key');
+      const foreign = items.flatMap((item) =>
+        item.table.columns.flatMap((each) => (each.references ? reference(item, each) : [])),
+      );
+      const referring = foreign.length > 0 && chance.happens(0.5) ? chance.pick(foreign) : this.column(items, 'key');
       const lateral = /LEFT|INNER/.test(type) ? items : [];
       if (chance.happens(0.1)) {
         const nested = this.from(0, outer, 1);
@@ -144,7 +148,9 @@ export class QueryWriter extends ValueWriter {
         continue;
       }
       const { sql: right, item } = this.item(depth, outer, lateral, referring.column.references);
-      const own = chance.happens(0.6) ? reference(item, item.table.columns[0]!) : this.column([item], 'key');
+      const own = chance.happens(referring.column.references ? 0.85 : 0.35)
+        ? reference(item, item.table.columns[0]!)
+        : this.column([item], 'key');
       const link = chance.happens(0.5) ? `${own.sql} = ${referring.sql}` : `${referring.sql} = ${own.sql}`;
       items.push(item);
       const [joined, isLinked] = chance.weigh<[string, boolean]>([
