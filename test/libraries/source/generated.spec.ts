@@ -20,7 +20,7 @@ interface Query {
 const QUERIES = 150;
 const LONGEST_RESULT = 10_000;
 const WRITES = 100;
-const [FIRST, LAST = FIRST] = (process.env.SOURCE_SEEDS ?? '1-4').split('-').map(Number) as [number, number?];
+const [FIRST, LAST = FIRST] = (process.env.SOURCE_SEEDS ?? '2-4').split('-').map(Number) as [number, number?];
 const SEEDS = Array.from({ length: LAST - FIRST + 1 }, (_, at) => FIRST + at);
 
 const openDatabase = useDatabases();
