@@ -9,6 +9,7 @@ CREATE TABLE tasks (
   id int PRIMARY KEY, project_id int NOT NULL REFERENCES projects, assignee_id int REFERENCES users, state state, title text
 );
 CREATE INDEX ON tasks (state);
+CREATE INDEX ON tasks (project_id, title);
 CREATE VIEW first_tasks AS SELECT id, title FROM tasks WHERE project_id = 1;
 CREATE TABLE events (id int PRIMARY KEY, note text) PARTITION BY RANGE (id);
 CREATE TABLE early PARTITION OF events FOR VALUES FROM (0) TO (10);
@@ -70,6 +71,12 @@ const CASES: Record<string, Case[]> = {
       user(2),
     ],
     ['SELECT title FROM projects p LEFT JOIN tasks t ON t.id = 1', task(2), task(1)],
+  ],
+  'a query that binds the first two columns of an index depends on rows that have or had both values': [
+    [`SELECT * FROM tasks WHERE project_id = $1 AND title = $2`, task(2), task(1), [1, 'a']],
+    [`SELECT * FROM tasks WHERE title IN ('new', 'c') AND project_id = 1`, `${ASSIGN}; ${task(3)}`, task(1)],
+    [`SELECT * FROM tasks WHERE project_id = 1 AND (title = 'a' OR assignee_id IS NULL)`, task(3), task(2)],
+    [`SELECT * FROM tasks WHERE project_id = 1 AND title = $1`, task(3), task(1), [Buffer.from('a')]],
   ],
   'a table that is joined only to be shown counts with the rows that the result refers to': [
     [`SELECT t.assignee_id, u.name FROM ${ASSIGNED} WHERE t.project_id = 1`, user(2), user(1)],

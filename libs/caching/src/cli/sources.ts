@@ -7,6 +7,7 @@ export interface SourcePart {
   readonly part: 'database' | 'table' | 'rows' | 'definition';
   /** Or a view, or a function with `()`. */
   readonly table?: string;
+  /** Or two, parted by a comma, and then there are two values. */
   readonly column?: string;
   /** An integer, or the hash of any other value. */
   readonly value?: string;
@@ -15,8 +16,8 @@ export interface SourcePart {
 }
 
 /** The forms that postgres/marks.ts lists. */
-const MARK_ID = /^([^:?]*)(?::(\*)|:([^=]*)=(.*)|\?(.*))?$/;
-const HASH = /^(?=.*[a-f])[\da-f]{16}$/;
+const MARK_ID = /^([^:?]*)(?::(\*)|:(.*)|\?(.*))?$/;
+const HASH = /\b(?=\d*[a-f])[\da-f]{16}\b/g;
 const TOO_MANY = 'it read too many rows to list them';
 
 /** What processes tell each other travels as the removal of such a key. */
@@ -27,9 +28,14 @@ export function isMessage({ type, subject }: MarkName): boolean {
 export function partOf({ cache, type, subject }: MarkName): SourcePart {
   const source = decodeURIComponent(cache);
   if (type !== 'key') return { source, part: 'database' };
-  const [, id = subject, star, column, value, why] = MARK_ID.exec(subject) ?? [];
+  const [, id = subject, star, key, why] = MARK_ID.exec(subject) ?? [];
   const table = decodeURIComponent(id);
-  if (column !== undefined) return { source, part: 'rows', table, column: decodeURIComponent(column), value };
+  const sides = (at: number): string =>
+    key
+      ?.split(',')
+      .map((each) => decodeURIComponent(each.split('=')[at] ?? ''))
+      .join(', ') ?? '';
+  if (key !== undefined) return { source, part: 'rows', table, column: sides(0), value: sides(1) };
   return { source, part: star ? 'definition' : 'table', table, ...(why && { why }) };
 }
 
@@ -57,7 +63,7 @@ export function describePart({ source, part, table, column, value = '', why }: S
   const subject = {
     database: `the whole of ${source}`,
     table: `the whole table ${table} in ${source}`,
-    rows: `the rows of ${table} with ${column} = ${HASH.test(value) ? `(hashed) ${value}` : value} in ${source}`,
+    rows: `the rows of ${table} with ${column} = ${value.replaceAll(HASH, '(hashed) $&')} in ${source}`,
     definition: `the definition or all rows of ${table} in ${source}`,
   }[part];
   return why ? `${subject}, because ${why}` : subject;

@@ -4,6 +4,7 @@
  *   public.tasks                 goes with any change to the table
  *   public.tasks:*               goes with all its rows at once, or with its definition
  *   public.tasks:project_id=7    goes with a row that has or had this value
+ *   public.tasks:a=7,b=9         the same for the first two columns of an index together
  *   public.tasks?unbound         never goes, and tells `inspect` why the entry has the first
  */
 import { createHash } from 'node:crypto';
@@ -30,7 +31,7 @@ export const markId = {
 
 const HASH_LENGTH = 16;
 /** What `keyOf` gives, and so what a trigger logs. */
-export const KEY: RegExp = /^[\w%.!~*'()-]+=-?\w+$/;
+export const KEY: RegExp = /^[\w%.!~*'()-]+=-?\w+(?:,[\w%.!~*'()-]+=-?\w+)?$/;
 
 /** `undefined` where it is not certain which rows PostgreSQL would match. */
 export function keyOf(column: string, type: KeyType, value: unknown): string | undefined {

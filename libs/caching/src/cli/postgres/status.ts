@@ -34,7 +34,7 @@ export function statusOf(catalogue: Catalogue): Status {
     const name = table.id;
     if (catalogue.isExcepted(table)) return { name, trigger: 'excepted', keyColumns: [] };
     if (!catalogue.isWatched(table)) return { name, trigger: 'missing', keyColumns: [] };
-    const keyColumns = [...catalogue.familyOf(table).keyColumns];
+    const keyColumns = catalogue.familyOf(table).keys.map((key) => key.join(' with '));
     return { name, trigger: outdated.has(table) ? 'outdated' : 'ok', keyColumns };
   };
   return {

@@ -121,6 +121,10 @@ SELECT json_build_object(
     'mayRedirectWrites', c.relkind = 'v' OR c.relhasrules OR EXISTS (SELECT FROM pg_trigger
       WHERE tgrelid = c.oid AND NOT tgisinternal AND tgname !~ '^coherent_cache_'),
     'columns', coalesce((${COLUMNS}), '[]'),
+    'pairs', ARRAY(SELECT DISTINCT jsonb_build_array(a.attname, b.attname) FROM pg_index i
+      JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.oid, i.indkey[0])
+      JOIN pg_attribute b ON (b.attrelid, b.attnum) = (c.oid, i.indkey[1])
+      WHERE i.indrelid = c.oid AND i.indnkeyatts > 1 ORDER BY 1),
     'trigger', (${TRIGGER})
   ) FROM relations r JOIN pg_class c ON c.oid = r.oid, LATERAL (${COUNTS}) counts
   ORDER BY r.nspname, r.relname)

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { markId } from '../marks.js';
 import { keysOfTrigger } from '../triggers/trigger.sql.js';
 import type { CatalogueRows, Column, Relation, Routine } from './rows.js';
@@ -8,11 +9,11 @@ export class Family {
   /** The names under which its changes are logged. Only inheritance has several. */
   readonly roots: Set<string> = new Set();
 
-  private columns: ReadonlySet<string> | undefined;
+  private logged: readonly (readonly string[])[] | undefined;
 
-  /** The columns that every member's trigger logs, with the type that they have now. */
-  get keyColumns(): ReadonlySet<string> {
-    return (this.columns ??= this.members.map(loggedColumns).reduce((all, each) => intersect(all, each)));
+  /** The columns, and pairs of columns, that every member's trigger logs with the types that they have now. */
+  get keys(): readonly (readonly string[])[] {
+    return (this.logged ??= this.members.map(loggedKeys).reduce(intersect));
   }
 }
 
@@ -149,13 +150,14 @@ export function idOfRoutine(name: string): string {
   return `${name}()`;
 }
 
-function loggedColumns({ trigger, columns }: Relation): ReadonlySet<string> {
-  const logged = new Map(trigger ? keysOfTrigger(trigger.keys) : []);
-  return new Set(columns.filter(({ name, type }) => logged.get(name) === type).map(({ name }) => name));
+function loggedKeys({ trigger, columns }: Relation): string[][] {
+  return (trigger ? keysOfTrigger(trigger.keys) : [])
+    .filter((key) => key.every(([name, type]) => columns.some((now) => now.name === name && now.type === type)))
+    .map((key) => key.map(([name]) => name));
 }
 
-function intersect(some: ReadonlySet<string>, others: ReadonlySet<string>): ReadonlySet<string> {
-  return new Set([...some].filter((each) => others.has(each)));
+function intersect(some: string[][], others: string[][]): string[][] {
+  return some.filter((key) => others.some((other) => isDeepStrictEqual(key, other)));
 }
 
 /** Letter case counts only where some relation has that very spelling. */

@@ -46,6 +46,8 @@ export interface Relation {
   /** A write to it may change rows although it reports none. */
   readonly mayRedirectWrites: boolean;
   readonly columns: readonly Column[];
+  /** The first two columns of each index that has as many. */
+  readonly pairs: readonly (readonly string[])[];
   readonly trigger: { readonly routine: string; readonly keys: string } | null;
 }
 

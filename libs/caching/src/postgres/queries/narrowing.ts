@@ -6,6 +6,8 @@ import type { Condition, Output, Slot, TableUse, Value } from './scope.js';
 export interface Binding {
   readonly column: Column;
   readonly values: readonly Value[];
+  /** They also match this, and the trigger logs the two columns together. */
+  readonly and?: Binding;
 }
 
 /**
@@ -28,10 +30,20 @@ export class Narrowing {
 
   /** `undefined` is the whole table. Ask from the last use to the first, since a join decides what those before it are for. */
   rowsOf(use: TableUse): readonly Binding[] | undefined {
-    const { keyColumns } = this.catalogue.familyOf(use.relation);
+    const { keys } = this.catalogue.familyOf(use.relation);
+    const keyColumns = new Set(keys.filter((key) => key.length === 1).flat());
     const shown = this.rowsByJoin(use, keyColumns);
     const bound = this.bind(use, { all: use.conditions }, ({ name }) => keyColumns.has(name), new Set());
-    return this.narrowest([bound, shown]);
+    const pairs = keys.filter((key) => key.length === 2 && keyColumns.has(key[0] as string));
+    return this.narrowest([bound, shown, ...pairs.map((pair) => this.bindBoth(use, pair))]);
+  }
+
+  private bindBoth(use: TableUse, pair: readonly string[]): readonly Binding[] | undefined {
+    const [first, second] = pair.map((wanted) => {
+      const bindings = this.bind(use, { all: use.conditions }, ({ name }) => name === wanted, new Set());
+      return bindings?.[0] && { column: bindings[0].column, values: bindings.flatMap(({ values }) => values) };
+    });
+    return first && second && [{ ...first, and: second }];
   }
 
   private rowsByJoin(use: TableUse, keyColumns: ReadonlySet<string>): readonly Binding[] | undefined {
@@ -95,8 +107,10 @@ export class Narrowing {
   }
 
   private narrowest(candidates: readonly (readonly Binding[] | undefined)[]): readonly Binding[] | undefined {
+    const scoreOne = ({ column, and }: Binding): number =>
+      and ? 0.25 + Math.max(scoreOne({ column, values: [] }), scoreOne(and)) : this.catalogue.selectivityOf(column);
     const score = (bindings: readonly Binding[] | undefined): number =>
-      bindings?.reduce((least, { column }) => Math.min(least, this.catalogue.selectivityOf(column)), Infinity) ?? -1;
+      bindings?.reduce((least, binding) => Math.min(least, scoreOne(binding)), Infinity) ?? -1;
     return candidates.reduce(
       (best, next) => (score(next) > score(best) || next?.length === 0 ? next : best),
       undefined,

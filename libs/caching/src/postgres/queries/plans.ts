@@ -91,6 +91,8 @@ function keysOf(
   parameters: readonly unknown[],
   result: Result | undefined,
 ): string[] | WhyWhole {
+  const [{ and, ...first } = {}] = bindings;
+  if (and) return pairsOf(keysOf([first as Binding], parameters, result), keysOf([and], parameters, result));
   const keys: string[] = [];
   for (const { column, values } of bindings) {
     for (const value of new Set(values.flatMap((each) => valuesIn(each, parameters, result)))) {
@@ -102,6 +104,13 @@ function keysOf(
     }
   }
   return keys;
+}
+
+/** The first column is a key by itself too. */
+function pairsOf(firsts: string[] | WhyWhole, seconds: string[] | WhyWhole): string[] | WhyWhole {
+  if (typeof firsts === 'string' || typeof seconds === 'string' || firsts.length * seconds.length > MOST_VALUES)
+    return firsts;
+  return firsts.flatMap((first) => seconds.map((second) => `${first},${second}`));
 }
 
 /** One that cannot be found is `undefined`. */

@@ -2,11 +2,12 @@ import { CacheConfigurationError } from '../../errors.js';
 import type { Catalogue } from '../catalogue/catalogue.js';
 import type { Relation } from '../catalogue/rows.js';
 import { causeOf, type Database, isLockTimeout } from '../database.js';
+import type { KeyType } from '../marks.js';
 import { CREATE_LOG, TAKE_TURN } from './log.sql.js';
-import { type KeyColumn, triggerFunction, type TriggerFunction, watchTable } from './trigger.sql.js';
+import { type Key, triggerFunction, type TriggerFunction, watchTable } from './trigger.sql.js';
 
 /** `concat_ws` takes 100 arguments. */
-const MOST_KEY_COLUMNS = 32;
+const MOST_KEYS = 32;
 
 /** The function that each table is to have. Partitions take the key columns of their root, so that all log the same. */
 export function wantedTriggers(catalogue: Catalogue): Map<Relation, TriggerFunction> {
@@ -14,12 +15,14 @@ export function wantedTriggers(catalogue: Catalogue): Map<Relation, TriggerFunct
 }
 
 /** A foreign partition leaves none, which also has the triggers renewed when one is attached. */
-function keysOf(table: Relation, catalogue: Catalogue): KeyColumn[] {
+function keysOf(table: Relation, catalogue: Catalogue): Key[] {
   if (catalogue.familyOf(table).members.some(({ kind }) => kind === 'foreign table')) return [];
-  const { columns } = catalogue.rootOf(table);
-  return columns
-    .flatMap(({ name, type, isKey }) => (isKey && type ? [[name, type] as const] : []))
-    .slice(0, MOST_KEY_COLUMNS);
+  const { columns, pairs } = catalogue.rootOf(table);
+  const types = new Map(columns.map(({ name, type }) => [name, type]));
+  return [...columns.filter(({ isKey }) => isKey).map(({ name }) => [name]), ...pairs]
+    .filter((names) => names.every((name) => types.get(name)))
+    .map((names) => names.map((name) => [name, types.get(name) as KeyType] as const))
+    .slice(0, MOST_KEYS);
 }
 
 export function outdatedTriggers(catalogue: Catalogue): [Relation, TriggerFunction][] {

@@ -6,7 +6,8 @@ import { keyInSql, type KeyType } from '../marks.js';
 const MOST_ROWS = 1000;
 const COMMENT = '-- ';
 
-export type KeyColumn = readonly [name: string, type: KeyType];
+/** One column, or two together. */
+export type Key = readonly (readonly [name: string, type: KeyType])[];
 
 /** The function that the triggers of all tables with the same key columns share. */
 export interface TriggerFunction {
@@ -18,8 +19,9 @@ export interface TriggerFunction {
  * It runs with the writer's rights. If a column has been renamed, dropped or given another type, it logs the table.
  * That handler writes nothing, so it takes no transaction ID of its own.
  */
-export function triggerFunction(keys: readonly KeyColumn[]): TriggerFunction {
-  const keysOfRow = `concat_ws(' ', ${[...keys.map(([name, type]) => keyInSql(name, type)), 'NULL'].join(', ')})`;
+export function triggerFunction(keys: readonly Key[]): TriggerFunction {
+  const inSql = (key: Key): string => key.map(([name, type]) => keyInSql(name, type)).join(` || ',' || `);
+  const keysOfRow = `concat_ws(' ', ${[...keys.map(inSql), 'NULL'].join(', ')})`;
   const gather = (...tables: string[]): string => `SELECT count(*), string_agg(k, ' ') INTO changed, logged FROM (
         ${tables.map((table) => `SELECT ${keysOfRow} AS k FROM ${table} r`).join('\n        UNION ALL ')}
         LIMIT ${MOST_ROWS + 1}) each;`;
@@ -51,8 +53,8 @@ END`;
   return { name, definition };
 }
 
-export function keysOfTrigger(firstLine: string): KeyColumn[] {
-  return JSON.parse(firstLine.slice(COMMENT.length)) as KeyColumn[];
+export function keysOfTrigger(firstLine: string): Key[] {
+  return JSON.parse(firstLine.slice(COMMENT.length)) as Key[];
 }
 
 /** It passes over a table that is absent. */
