@@ -39,6 +39,7 @@ export class Project {
 
 @Entity('tasks')
 @Index(['projectId', 'status'])
+@Index(['projectId', 'assigneeId'])
 export class Task {
   @PrimaryGeneratedColumn() id!: number;
   @Column() @Index() orgId!: number;

@@ -1,6 +1,7 @@
 import 'reflect-metadata';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { CachingModule } from 'nestjs-coherent-cache';
 import { postgres } from 'nestjs-coherent-cache/postgres';
@@ -25,7 +26,7 @@ const { DATABASE_URL: url, REDIS_URL: redis, PORT: port = 3000 } = process.env;
 })
 class AppModule {}
 
-const app = await NestFactory.create(AppModule, { logger: ['warn', 'error'] });
+const app = await NestFactory.create(AppModule, new FastifyAdapter(), { logger: ['warn', 'error'] });
 // Loopback alone, since callers are taken at their word.
 await app.enableShutdownHooks().listen(port, '127.0.0.1');
 console.log(`The tracker is at ${await app.getUrl()}`);

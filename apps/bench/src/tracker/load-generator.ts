@@ -16,7 +16,7 @@ interface Response {
   readonly body: string;
 }
 
-/** Just enough HTTP for Express's answers, since Node's client costs about as much as the server's hit. */
+/** Just enough HTTP for the tracker's answers, since Node's client costs about as much as the server's hit. */
 class Connection {
   private readonly socket: Socket;
   private received: string = '';

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { register } from 'node:module';
 import type { AddressInfo } from 'node:net';
 import { NestFactory } from '@nestjs/core';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import pg from 'pg';
 import { entities } from '../../../tracker/src/entities.js';
@@ -40,6 +41,7 @@ const app = await NestFactory.create(
     imports: [TypeOrmModule.forRoot({ type: 'postgres', url, entities, cache }), ...imports, TrackerModule],
     providers,
   },
+  new FastifyAdapter(),
   { logger: ['warn', 'error'] },
 );
 await app.listen(0, '127.0.0.1');

@@ -111,7 +111,9 @@ export class InputWatch {
       else if (!NO_INPUT.test(name) && !namesRequestId(key)) return this.read([root, key]);
       return undefined;
     };
-    this.watchAll(holder, Reflect.ownKeys(holder), listener);
+    // Watching a property costs microseconds, and half of them are the platform's own.
+    const own = Reflect.ownKeys(holder).filter((key) => !NO_INPUT.test(String(key)) || LIVENESS.test(String(key)));
+    this.watchAll(holder, own, listener);
   }
 
   /** A property that cannot be watched counts as read. */
