@@ -20,7 +20,12 @@ const layers = [
 ];
 
 /** Each subpath export, and the optional peers that it alone may load. */
-const optionalPeers = { postgres: ['pg', 'libpg-query'], keyv: ['keyv'], terminus: ['@nestjs/terminus'], opentelemetry: ['@opentelemetry'] };
+const optionalPeers = {
+  postgres: ['pg', 'libpg-query'],
+  keyv: ['keyv'],
+  terminus: ['@nestjs/terminus'],
+  opentelemetry: ['@opentelemetry'],
+};
 const subpaths = [...Object.keys(optionalPeers), 'testing', ...withoutNest];
 
 export default {

@@ -7,7 +7,7 @@ let a, b, sql;
 
 const clientOf = (url: string) => async (user: unknown, request: string, body?: unknown) => {
   const [method, path] = request.split(' ');
-  const headers = { 'x-user': String(user), 'content-type': 'application/json' };
+  const headers = { 'x-user': String(user), ...(body && { 'content-type': 'application/json' }) };
   const response = await fetch(`${url}/orgs/${path}`, { method, headers, body: JSON.stringify(body) });
   const text = await response.text();
   const isHit = response.headers.get('cache-status')?.endsWith('hit');
