@@ -362,3 +362,16 @@ it('a batch does not take the word of a loader that found nothing in a source th
   await early;
   expect([...(await late).keys()]).toEqual([1, 2]);
 });
+
+it('a refresh of an entry that is invalid already causes no second load', async () => {
+  const [a, b] = await fleet.pair();
+  await pagesOf(a).getOrAdd('page', () => a.items.get('price').then(() => 'old'));
+  await a.items.remove('price');
+  const held = gate<string>();
+  const first = pagesOf(a).getOrAdd('page', held.wait);
+  await Promise.all([pagesOf(a).refresh('page'), held.reached]);
+  const second = pagesOf(b).getOrAdd('page', () => 'a second load');
+  for (let round = 0; round < 3; round++) await b.settle();
+  held.open('new');
+  expect(await Promise.all([first, second])).toEqual(['new', 'new']);
+});

@@ -51,6 +51,7 @@ export class Evidence {
   private checkedAt: number;
   private hasKeyChanged: boolean = false;
   private hasGroupChanged: boolean = false;
+  private isRenewed: boolean = false;
   /** A tag had changed before it was known, so that a caller may have joined after that. */
   private hasLateNews: boolean = false;
 
@@ -69,7 +70,12 @@ export class Evidence {
 
   /** Whether the result may be stored, kept in L1, or joined. */
   get stands(): boolean {
-    return this.standsAsSource && !this.hasKeyChanged;
+    return !this.isInvalidated && !this.isRenewed;
+  }
+
+  /** Another load or a new lifetime outdates a result too, but is no invalidation. */
+  get isInvalidated(): boolean {
+    return !this.standsAsSource || this.hasKeyChanged;
   }
 
   /** The same for a loader that waits for it. That one has the key's mark itself, and does not mind a renewal. */
@@ -118,7 +124,8 @@ export class Evidence {
   private checkOwnMarks(): void {
     const { log, marks, key, checkedAt } = this;
     const mark = marks.ofKey(key);
-    this.hasKeyChanged ||= log.changedSince(mark, checkedAt) || log.renewedSince(mark, checkedAt);
+    this.hasKeyChanged ||= log.changedSince(mark, checkedAt);
+    this.isRenewed ||= log.renewedSince(mark, checkedAt);
     this.hasGroupChanged ||= log.changedSince(marks.ofCache(key), checkedAt) || this.haveTagsChangedSince(checkedAt);
     this.checkedAt = log.now;
   }

@@ -153,7 +153,7 @@ export class LoadPath {
         return copy;
       }
       // An entry that was invalidated during this call would have answered it, had the call been quicker.
-      const isTooLate = isEntry(found) && !evidence.stands;
+      const isTooLate = isEntry(found) && evidence.isInvalidated;
       evidence.sources = undefined;
       evidence.setTags(tags);
       replaces = looks < MOST_LOOKS && !(found instanceof Unconfirmed) ? (found?.header ?? '') : '*';
