@@ -44,6 +44,8 @@ export class CopyIndex {
     const group = this.groups.get(name);
     if (!group) return [];
     this.groups.delete(name);
-    return (group instanceof Group ? group.filings : [group]).flatMap(({ copy }) => copy ?? []);
+    // `flatMap` takes several times as long, and a name may have a million.
+    const copies = (group instanceof Group ? group.filings : [group]).map(({ copy }) => copy);
+    return (copies.includes(undefined) ? copies.filter(Boolean) : copies) as Copy[];
   }
 }

@@ -97,12 +97,8 @@ export class LocalTier implements CopyOwner {
     for (const tag of this.tagged.names()) this.dropTag(tag);
   }
 
-  /** Those from before the last `clear` may still be among them. */
   dropDerived(copies: readonly Copy[], cause: Mark): void {
-    this.drop(
-      copies.filter((copy) => this.copies.peek(copy.key) === copy),
-      cause,
-    );
+    this.drop(copies, cause);
   }
 
   /** Until when a copy was certainly valid, had this process heard of nothing since. */
@@ -117,11 +113,12 @@ export class LocalTier implements CopyOwner {
     this.tagged = new CopyIndex();
   }
 
+  /** Derived copies from before the last `clear` may still be among them. */
   private drop(copies: Iterable<Copy>, source?: Mark): void {
     const dropped: string[] = [];
     for (const copy of copies) {
-      if (dropped.length < MOST_EAGER_REMOVALS) dropped.push(copy.key);
-      else copy.epoch = ENDED;
+      if (dropped.length >= MOST_EAGER_REMOVALS) copy.epoch = ENDED;
+      else if (this.copies.peek(copy.key) === copy) dropped.push(copy.key);
     }
     for (const id of dropped) this.copies.delete(id);
     // Afterwards, since a listener may make calls.
