@@ -191,7 +191,7 @@ describe('what reaches Redis', () => {
         { tags: ['tag'] },
       );
       // The sweep that follows a clear works in the background.
-      const sweep = node.proxy.holdRequests('command', 'HGET');
+      const sweep = node.proxy.holdRequests('command', '@lock:');
       const commands = await fleet.count('unlink', 'get', 'getrange', 'pttl', 'set', 'hset', 'xadd', 'scan');
       await invalidate(node);
       const counted = await commands();

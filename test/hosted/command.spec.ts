@@ -285,7 +285,7 @@ describe('watch', () => {
     await own.restart();
     await eventually(() => products.remove('after'));
     await eventually(() => expect(printed()).toEqual(expect.arrayContaining(['gap default', 'key products after'])));
-    expect(all.errors.at(-1)).toBe('Redis answers again.');
+    await eventually(() => expect(all.errors.at(-1)).toBe('Redis answers again.'));
   });
 });
 
