@@ -41,6 +41,16 @@ describe('the checker of histories', () => {
     expect([verdict(C, old), verdict(C, checker.load(cell, B))]).toEqual(['Promise 2', undefined]);
   });
 
+  it('allows two loads at rest, but only of one version', () => {
+    const load = (app) => ({ cell: cell.name, version: cell.version, origin: 'load', app, tick: app });
+    const values = [load(A), load(B)];
+    checker.judgeAgreement(cell, values);
+    expect(checker.violations).toEqual([]);
+    write(C);
+    checker.judgeAgreement(cell, [...values, load(C)]);
+    expect(checker.violations).toEqual([expect.stringContaining('disagree')]);
+  });
+
   it('allows either of two overlapping sets, but not both at rest, nor either after a later write', () => {
     const sets = [begin(A, 'set'), begin(B, 'set')];
     const values = sets.map((set) => checker.valueOf(set, cell));

@@ -147,10 +147,15 @@ export class Checker {
     }
   }
 
-  /** For when all is quiet. A tier may lack a value, but none may have another one. */
+  /**
+   * For when all is quiet. A tier may lack a value, but none may have another `set`, or a load of another version.
+   * A first load is not announced, so after an eviction some tiers may have a new one while others keep what they had.
+   */
   judgeAgreement(cell: Cell, values: readonly (Value | undefined)[]): void {
-    const distinct = new Set(values.flatMap((value) => value?.tick ?? []));
-    if (distinct.size > 1) this.report(`At rest, the tiers disagree on ${cell.name}: ${JSON.stringify(values)}`);
+    const sets = new Set(values.flatMap((value) => (value?.origin === 'set' ? value.tick : [])));
+    const loads = new Set(values.flatMap((value) => (value?.origin === 'load' ? value.version : [])));
+    if (sets.size > 1 || loads.size > 1)
+      this.report(`At rest, the tiers disagree on ${cell.name}: ${JSON.stringify(values)}`);
   }
 
   report(violation: string): void {
