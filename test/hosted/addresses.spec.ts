@@ -106,7 +106,7 @@ describe('a plain URL that points at a cluster', () => {
     const both = [{ cluster: cluster.seeds }, cluster.nodes[1].url];
     if (order === 'first') both.reverse();
     const [early, late] = [await startOn(both[0], appName), await startOn(both[1], appName)];
-    expect(late.factory.health().redis).toBe('down');
+    await eventually(() => expect(late.factory.health().redis).toBe('down'));
     expect(problemsOf(late).join()).toMatch(message);
     expect([await late.cache('rows').remove(1), await early.cache('rows').remove(1)]).toEqual([false, true]);
   });
