@@ -5,7 +5,7 @@ import { Decimal } from 'decimal.js';
 import fc from 'fast-check';
 import { CacheArgumentError } from 'nestjs-coherent-cache';
 import { createTestCache } from 'nestjs-coherent-cache/testing';
-import { closeAll, startApp, startRedis } from './rig/index.js';
+import { closeAll, eventually, startApp, startRedis } from './rig/index.js';
 
 // Few and awkward characters, so that generated keys often look like each other's escaped forms.
 const unit = fc.constantFrom(...'~["],\\:a1{}* \n\0\u001f'.split(''), '\ud800', '\udc00', '\ufffd');
@@ -114,6 +114,8 @@ describe.each([
   it('never answers with the entry of another key', async () => {
     const [a, b] = open();
     await a.clear();
+    // The reader has copies from the test before, and hears of the clear a moment later.
+    await eventually(async () => expect(await b.get(LOOKALIKES[0])).toBeUndefined());
     const keys = fc.sample(anyKey, { seed: 1, numRuns: 3000 });
     await a.setMany(keys.map((key) => [key, identity(key)]));
     expect(await b.getMany(keys)).toEqual(keys.map(identity));
