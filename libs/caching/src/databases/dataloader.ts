@@ -1,8 +1,7 @@
-import { createRequire } from 'node:module';
-import { join } from 'node:path';
 import type { LoaderWatch, Recording } from '../coherence/loader-watch.js';
 import { hasMethods } from './follower.js';
 import { expectInsides, intercept, type Undo } from './interception.js';
+import { loadedModules } from './loaded-modules.js';
 
 const MAIN_FILE = /[\\/]node_modules[\\/]dataloader[\\/]index\.js$/;
 
@@ -18,8 +17,7 @@ type DataLoaderClass = { new (load: () => void): object; readonly prototype: Dat
 
 /** Apps make their DataLoaders for each request, so the class is followed: each copy that the process has loaded. */
 export function loadedDataLoaders(): DataLoaderClass[] {
-  const { cache } = createRequire(join(process.cwd(), 'index.js'));
-  return Object.keys(cache).flatMap((path) => (MAIN_FILE.test(path) ? (cache[path]?.exports as DataLoaderClass) : []));
+  return loadedModules(MAIN_FILE);
 }
 
 export function isDataLoaderClass(client: unknown): client is DataLoaderClass {

@@ -1,8 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
-import { createRequire } from 'node:module';
-import { join } from 'node:path';
 import { intercept, type Undo } from '../../databases/interception.js';
+import { loadedModules } from '../../databases/loaded-modules.js';
 import { OWN_QUERY } from '../database.js';
 import type { Driver } from '../peers.js';
 import type { Result } from '../queries/plans.js';
@@ -46,8 +45,7 @@ export type OnStatement = (client: Client, text: string, parameters: readonly un
 
 /** An ORM may bring a copy of its own. */
 export function loadedDrivers(): Driver[] {
-  const { cache } = createRequire(join(process.cwd(), 'index.js'));
-  return Object.keys(cache).flatMap((path) => (MAIN_FILE.test(path) ? (cache[path]?.exports as Driver) : []));
+  return loadedModules(MAIN_FILE);
 }
 
 /** Reports each statement of each client of one copy of `pg`, in the context of the code that it is for. */
