@@ -10,6 +10,7 @@ const layers = [
   ['module', 'postgres'],
   ['core'],
   ['caches', 'databases'],
+  ['audit'],
   ['coherence'],
   ['store'],
   ['events'],
@@ -40,7 +41,7 @@ export default {
     { name: 'every-folder-has-a-layer', from: {}, to: { path: `${source}[^/]+/`, pathNot: folders(layers.flat()) } },
     {
       name: 'coherence-never-sees-redis',
-      from: { path: folders(['caches', 'coherence']) },
+      from: { path: folders(['caches', 'audit', 'coherence']) },
       to: { path: folders(['redis', 'invalidation', 'store/redis', 'store/migration']) },
     },
     {

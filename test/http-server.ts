@@ -60,9 +60,10 @@ export async function startServer(
       httpRequest(
         { host: '127.0.0.1', port, path, method, headers: { host: 'shop.test', ...headers }, agent: false },
         (response) => {
-          const status = response.headers['cache-status']?.replace('nestjs-coherent-cache; ', '');
+          const [, status, key] =
+            /^nestjs-coherent-cache; (.*?)(?:; key="(.*)")?$/.exec(response.headers['cache-status']) ?? [];
           text(response).then(
-            (body) => resolve({ code: response.statusCode, headers: response.headers, status, body }),
+            (body) => resolve({ code: response.statusCode, headers: response.headers, status, key, body }),
             reject,
           );
         },

@@ -207,7 +207,7 @@ describe.each(PLATFORMS)('@CacheResponse on %s', (_, Adapter) => {
     const { get, time, cache } = await serve();
     const [miss, hit] = [await get('/page/1'), await get('/page/1')];
     expect(miss).toMatchObject({ code: 200, body: '{"run":1,"at":"1970-01-01T00:00:00.000Z"}' });
-    expect(miss.headers['cache-status']).toBe('nestjs-coherent-cache; fwd=uri-miss');
+    expect(miss.headers['cache-status']).toMatch(/^nestjs-coherent-cache; fwd=uri-miss; key="result:[\w-]{43}"$/);
     expect(hit).toMatchObject({
       code: 200,
       status: 'hit',

@@ -156,7 +156,7 @@ describe('a cached route that calls a cached method', () => {
       const [prices, factory] = [app.get(Prices), app.get(CacheFactory)];
       const get = async () => {
         const response = await fetch(`${await app.getUrl()}/page`);
-        return [(await response.json()).price, response.headers.get('cache-status')!.includes('hit')];
+        return [(await response.json()).price, response.headers.get('cache-status')!.includes('; hit;')];
       };
       expect([await get(), await get()]).toEqual([
         [1, false],

@@ -69,6 +69,7 @@ export {
   CacheArgumentError,
   CacheConfigurationError,
   CacheLoadTimeoutError,
+  CacheMismatchError,
   CacheUnavailableError,
   CacheValueError,
 } from './errors.js';

@@ -41,9 +41,12 @@ export class CoreHashCache<T> extends LoadingCache implements HashCache<T> {
     loader: Loader<Loaded>,
     options?: LoadOptions<NonNullable<Loaded>>,
   ): Promise<HashFields<T> | Loaded> {
-    const copy = this.reads.hit(key);
+    const isAudited = this.isAudited();
+    const copy = isAudited ? undefined : this.reads.hit(key);
     const isHit = copy && this.admission.isWhole(copy);
-    return (isHit ? this.reads.answer(copy) : this.readOrLoad(key, loader, options)) as Promise<HashFields<T> | Loaded>;
+    return (isHit ? this.reads.answer(copy) : this.readOrLoad(key, loader, options, isAudited)) as Promise<
+      HashFields<T> | Loaded
+    >;
   }
 
   async getEntry(key: CacheKey): Promise<HashEntry<T> | undefined> {

@@ -44,8 +44,9 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
     loader: Loader<Loaded>,
     options?: LoadOptions<NonNullable<Loaded>>,
   ): Promise<T | Loaded> {
-    const copy = this.reads.hit(key);
-    return (copy ? this.reads.answer(copy) : this.readOrLoad(key, loader, options)) as Promise<T | Loaded>;
+    const isAudited = this.isAudited();
+    const copy = isAudited ? undefined : this.reads.hit(key);
+    return (copy ? this.reads.answer(copy) : this.readOrLoad(key, loader, options, isAudited)) as Promise<T | Loaded>;
   }
 
   async getEntry(key: CacheKey): Promise<CacheEntry<T> | undefined> {
@@ -80,13 +81,14 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
     const keyOf = options?.key ?? ((item: Item): unknown => item);
     checkFunction(loader, 'The loader');
     checkFunction(keyOf, 'The option key');
+    const isAudited = this.isAudited();
     const results = new Map<Item, unknown>();
     const missed: [item: Item, id: string][] = [];
     const firstItems = new Map<string, Item>();
     for (const item of listOf(items, 'items')) {
       if (results.has(item)) continue;
       const key = keyOf(item);
-      const value = this.takeHit(key);
+      const value = isAudited ? undefined : this.takeHit(key);
       results.set(item, value);
       if (value !== undefined) continue;
       const id = encodeKey(key);
@@ -94,7 +96,7 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
       if (!firstItems.has(id)) firstItems.set(id, item);
     }
     if (missed.length === 0) return results as Map<Item, T>;
-    const outcomes = await this.loadMany({ items: firstItems, keyOf, loader } as BatchCall, checked);
+    const outcomes = await this.loadMany({ items: firstItems, keyOf, loader } as BatchCall, checked, isAudited);
     for (const [item, id] of missed) {
       const value = valueOf(outcomes.get(id));
       if (value === undefined) results.delete(item);
@@ -168,13 +170,13 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
     }
   }
 
-  private async loadMany(call: BatchCall, options: CallOptions): Promise<Map<string, Outcome>> {
+  private async loadMany(call: BatchCall, options: CallOptions, isAudited: boolean): Promise<Map<string, Outcome>> {
     const loading = new BatchLoading(this.runner, call, options);
     const ids = [...call.items.keys()];
     loading.onLookedUp = this.monitor.startSpan('read', ids.length);
     for (const id of ids) loading.expect(id);
     const pending = Promise.all(ids.map((id) => this.loads.getOrAdd(id, loading)));
-    const outcomes = await (this.rehydrator?.watch(pending, loading) ?? pending);
+    const outcomes = await this.watch(pending, loading, isAudited);
     return new Map(ids.map((id, index) => [id, outcomes[index]]));
   }
 }

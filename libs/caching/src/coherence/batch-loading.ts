@@ -5,7 +5,7 @@ import type { CallOptions } from '../options/call-options.js';
 import { nextTick } from '../time/real-time.js';
 import type { LoadContext, LoaderRunner } from './loader-runner.js';
 import type { Frame } from './call-context.js';
-import type { Flight } from './flight.js';
+import type { Check, Flight } from './flight.js';
 import type { Loading } from './loading.js';
 
 export interface BatchCall {
@@ -31,6 +31,7 @@ export class BatchLoading implements Loading {
   readonly askedAt: number;
   called: boolean = false;
   interruptions: number = 0;
+  loaded: Set<string> | undefined = undefined;
   failure: unknown;
   /** Called when every key has first been looked up. */
   onLookedUp: ((failure: unknown) => void) | undefined;
@@ -61,12 +62,13 @@ export class BatchLoading implements Loading {
     const { key: id } = flight;
     const round = (this.round ??= this.openRound());
     round.flights.push(flight);
+    this.loaded?.add(id);
     this.pass(id);
     return (await round.values).get(id);
   }
 
-  inBackground(timeout: number): Loading {
-    return new BatchLoading(this.runner.inBackground(timeout), this.call, this.options);
+  inBackground(timeout: number, check?: Check): Loading {
+    return new BatchLoading(this.runner.inBackground(timeout, check), this.call, this.options);
   }
 
   /** After this tick, so that keys which are decided together are loaded together. */

@@ -2,7 +2,7 @@ import { AsyncLocalStorage, executionAsyncResource } from 'node:async_hooks';
 import { types } from 'node:util';
 import { promiseHooks } from 'node:v8';
 import type { Sources } from './evidence.js';
-import type { Caller } from './flight.js';
+import type { Caller, Check } from './flight.js';
 import { type Enclosing, Overlap } from './overlap.js';
 import type { Transaction } from './transaction.js';
 
@@ -103,6 +103,10 @@ export class CallContext {
 /** Where a read in this frame is recorded. */
 export function sourcesOf(frame: Frame | undefined): Sources | undefined {
   return frame?.tracks && !frame.run?.isComplete ? frame.run?.sources : undefined;
+}
+
+export function checkAround(frame: Frame | undefined): Check | undefined {
+  return frame?.run?.isComplete ? undefined : frame?.run?.check;
 }
 
 /** Work that a transaction has not awaited is outside it once it has ended. */

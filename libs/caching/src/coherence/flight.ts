@@ -1,4 +1,5 @@
 import { KeyIndex } from '../local/key-index.js';
+import type { Mark } from '../local/marks.js';
 import type { EndedLoad, EntryStore, Lease } from '../store/entry-store.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { ChangeLog } from './change-log.js';
@@ -20,6 +21,17 @@ export interface Caller {
   readonly tracks: boolean;
 }
 
+/** A call of a loader that only checks what is cached, for the audit. */
+export interface Check {
+  /** The value that is being checked, if the call has one key. */
+  readonly cached: unknown;
+  /** One for each call inside the loader that had hits. They take the keys that have been met so far. */
+  readonly sourceChecks: ((met: Set<Mark>) => Promise<unknown>)[];
+}
+
+/** What one of the library's own loaders gives to a check that it cannot serve. */
+export const UNCHECKED: unique symbol = Symbol('unchecked');
+
 /** One call of a loader. */
 export class LoaderRun {
   /** Further reads in its context are not part of its value. */
@@ -40,6 +52,8 @@ export class LoaderRun {
     /** How many loaders are around it, and how many of those were asked for a key that they were already loading. */
     readonly depth: number,
     readonly reentries: number,
+    /** The check that it runs for, or inside. */
+    readonly check: Check | undefined,
   ) {}
 }
 

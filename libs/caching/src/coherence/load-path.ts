@@ -18,7 +18,7 @@ import {
 } from '../store/entry-store.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { Admission } from './admission.js';
-import { transactionOf } from './call-context.js';
+import { checkAround, transactionOf } from './call-context.js';
 import { AGAIN, Failure, type Flight, type Flights, OVERDUE } from './flight.js';
 import type { Lifetimes } from './lifetimes.js';
 import type { Loading } from './loading.js';
@@ -68,7 +68,7 @@ export class LoadPath {
 
   getOrAdd(id: string, loading: Loading): Promise<Outcome> {
     const { policy } = this;
-    if (!policy.enabled || transactionOf(loading.caller)?.mayStoreLoads === false)
+    if (!policy.enabled || transactionOf(loading.caller)?.mayStoreLoads === false || checkAround(loading.caller))
       return this.getOrLoadAlone(id, loading);
     const outcome = this.obtain(id, loading, undefined);
     if (policy.staleIfError === 0) return outcome;
@@ -248,7 +248,7 @@ export class LoadPath {
     if (filled === true) this.flights.supersedeOthers(flight);
   }
 
-  /** For a cache that is switched off, or a caller inside a transaction that may have written. */
+  /** For a cache that is switched off, or a caller inside a check or a transaction that may have written. */
   private async getOrLoadAlone(id: string, loading: Loading): Promise<Outcome> {
     loading.expect(id);
     const copy = await this.reads.find(id, undefined, (found) => found, loading.single);
@@ -256,7 +256,7 @@ export class LoadPath {
       loading.pass(id);
       return copy;
     }
-    if (this.policy.enabled) this.monitor.notCached(IN_TRANSACTION);
+    if (this.policy.enabled && transactionOf(loading.caller)) this.monitor.notCached(IN_TRANSACTION);
     return this.loadAlone(id, loading);
   }
 

@@ -6,7 +6,7 @@ import type { CacheKey } from '../values/keys.js';
 import type { Monitor } from '../reporting/monitor.js';
 import { type Frame, OUTSIDE } from './call-context.js';
 import type { Changes } from './changes.js';
-import { type Flight, LoaderRun } from './flight.js';
+import { type Check, type Flight, LoaderRun } from './flight.js';
 
 /** Past these, loaders inside loaders are taken to go on for ever. */
 const DEEPEST = 10_000;
@@ -22,7 +22,18 @@ export interface LoadContext {
 class Context implements LoadContext {
   private controller: AbortController | undefined;
 
-  constructor(readonly key: CacheKey) {}
+  readonly #check: Check | undefined;
+
+  constructor(
+    readonly key: CacheKey,
+    check: Check | undefined,
+  ) {
+    this.#check = check;
+  }
+
+  static checkOf(this: void, context: LoadContext): Check | undefined {
+    return #check in context ? context.#check : undefined;
+  }
 
   get signal(): AbortSignal {
     return (this.controller ??= new AbortController()).signal;
@@ -32,6 +43,9 @@ class Context implements LoadContext {
     (context.controller ??= new AbortController()).abort(reason);
   }
 }
+
+/** The check that a loader has been called for, if any. */
+export const checkOf: (context: LoadContext) => Check | undefined = Context.checkOf;
 
 /** Calls loaders, within their timeout, and reports on them. */
 export class LoaderRunner {
@@ -43,6 +57,8 @@ export class LoaderRunner {
     private readonly time: TimeProvider,
     private readonly timeout: number = policy.loadTimeout ?? Infinity,
     private readonly background: boolean = false,
+    /** Its runs are not counted or reported as loads. */
+    private readonly check?: Check,
   ) {}
 
   /** Nobody waits for a load in the background. */
@@ -60,9 +76,9 @@ export class LoaderRunner {
     return tag === undefined || options.tags.includes(tag) ? options : { ...options, tags: [...options.tags, tag] };
   }
 
-  inBackground(timeout: number): LoaderRunner {
+  inBackground(timeout: number, check: Check | undefined): LoaderRunner {
     const { changes, isShared, policy, monitor, time } = this;
-    return new LoaderRunner(changes, isShared, policy, monitor, time, Math.min(timeout, this.timeout), true);
+    return new LoaderRunner(changes, isShared, policy, monitor, time, Math.min(timeout, this.timeout), true, check);
   }
 
   /** Runs the loader for these flights. What it reads from caches becomes the sources in their evidence. */
@@ -72,13 +88,13 @@ export class LoaderRunner {
     flights: readonly Flight[],
     caller: Frame = OUTSIDE,
   ): Promise<unknown> {
-    const { monitor, changes } = this;
+    const { monitor, changes, check } = this;
     if (changes.sourcesStarting) await changes.sourcesStarting;
-    const began = monitor.reporter.listening ? this.time.now() : undefined;
-    const context = new Context(key);
+    const began = monitor.reporter.listening && !check ? this.time.now() : undefined;
+    const context = new Context(key, check);
     const run = this.begin(flights, caller.run);
     const isPlain = this.timeout === Infinity && monitor.reporter.tracer === undefined;
-    monitor.loads++;
+    if (!check) monitor.loads++;
     changes.running.start(run);
     try {
       // A query builder starts only when it is awaited, which has to happen inside too.
@@ -88,7 +104,7 @@ export class LoaderRunner {
       if (began !== undefined) this.report(began, flights.length, 'loaded', undefined);
       return value;
     } catch (error) {
-      monitor.loadFailures++;
+      if (!check) monitor.loadFailures++;
       if (began !== undefined) this.report(began, flights.length, 'failed', error);
       throw error;
     } finally {
@@ -105,7 +121,7 @@ export class LoaderRunner {
     if (depth > DEEPEST || reentries > MOST_REENTRIES) throw endlessRecursion(cache, parent);
     const sources = this.changes.openSources(this.isShared, flights.length);
     sources.hasScopedKeys = this.policy.scopedKeys;
-    const run = new LoaderRun(cache, flights, sources, parent, depth, reentries);
+    const run = new LoaderRun(cache, flights, sources, parent, depth, reentries, this.check ?? parent?.check);
     for (const flight of flights) {
       flight.run = run;
       flight.evidence.sources = sources;
@@ -115,7 +131,8 @@ export class LoaderRunner {
 
   private supervise(loader: (context: LoadContext) => unknown, context: Context, keys: number): Promise<unknown> {
     const { monitor, timeout } = this;
-    return monitor.trace('load', this.background ? 'rehydrate' : 'load', keys, () => {
+    const operation = this.check ? 'audit' : this.background ? 'rehydrate' : 'load';
+    return monitor.trace('load', operation, keys, () => {
       return new Promise((resolve, reject) => {
         const timer = this.time.schedule(timeout, () => {
           const error = new CacheLoadTimeoutError(`A loader of the cache "${monitor.cache}" took over ${timeout} ms.`);

@@ -53,7 +53,7 @@ export class Recording {
 
   private begin(): LoaderRun {
     const { changes, users } = this;
-    const reads = new LoaderRun('', [], changes.openSources(false, 1), undefined, 0, 0);
+    const reads = new LoaderRun('', [], changes.openSources(false, 1), undefined, 0, 0, undefined);
     const hasLoader = [...users].some(({ rowsAreFor }) => rowsAreFor === 'a loader');
     reads.users = users;
     reads.rowsAreFor = !this.fetchesRows ? 'others' : hasLoader ? 'a loader' : 'a later loader';

@@ -1,7 +1,7 @@
 import type { CallOptions } from '../options/call-options.js';
 import type { CacheKey } from '../values/keys.js';
 import type { Frame } from './call-context.js';
-import type { Flight } from './flight.js';
+import type { Check, Flight } from './flight.js';
 import type { LoadContext, LoaderRunner } from './loader-runner.js';
 
 /** The loader and options of one `getOrAdd` or `getOrAddMany` call. The read path asks it for values key by key. */
@@ -19,20 +19,23 @@ export interface Loading {
   interruptions: number;
   /** Set when the store has failed a look-up. */
   failure?: unknown;
+  /** If it is set, it gathers the keys that the loader is called for. */
+  loaded: Set<string> | undefined;
   /** The key may need the loader. It is settled by `load` or `pass`. */
   expect(id: string): void;
   /** The key does not need the loader for now. */
   pass(id: string): void;
   /** The flight's evidence gets the sources of the value. */
   load(flight: Flight): Promise<unknown>;
-  /** The same loader, for a rehydration. */
-  inBackground(timeout: number): Loading;
+  /** The same loader, for a rehydration or a check. */
+  inBackground(timeout: number, check?: Check): Loading;
 }
 
 export class SingleLoading implements Loading {
   readonly single: boolean = true;
   readonly called: boolean = false;
   interruptions: number = 0;
+  loaded: Set<string> | undefined = undefined;
   readonly caller: Frame | undefined;
   readonly askedAt: number;
 
@@ -51,10 +54,11 @@ export class SingleLoading implements Loading {
   pass(): void {}
 
   load(flight: Flight): Promise<unknown> {
+    this.loaded?.add(flight.key);
     return this.runner.run(this.loader, this.key, [flight], this.caller);
   }
 
-  inBackground(timeout: number): Loading {
-    return new SingleLoading(this.runner.inBackground(timeout), this.key, this.loader, this.options);
+  inBackground(timeout: number, check?: Check): Loading {
+    return new SingleLoading(this.runner.inBackground(timeout, check), this.key, this.loader, this.options);
   }
 }

@@ -5,7 +5,7 @@ import { type EntryStore, isEntry, isLock, OCCUPIED } from '../store/entry-store
 import type { TimeProvider } from '../time/time-provider.js';
 import { MOST_TAGS } from '../values/keys.js';
 import type { Admission } from './admission.js';
-import { transactionOf } from './call-context.js';
+import { checkAround, transactionOf } from './call-context.js';
 import { AGAIN, type Flight } from './flight.js';
 import type { LoadPath } from './load-path.js';
 import type { Loading } from './loading.js';
@@ -32,8 +32,9 @@ export class Rehydrator {
     const callBegan = this.time.now();
     const outcomes = await pending;
     const now = this.time.now();
-    // The loader would run in the caller's transaction, and see what that has not committed.
-    const due = transactionOf(loading.caller) ? [] : outcomes.filter((outcome) => this.isDue(outcome, callBegan, now));
+    // The loader would run in the caller's transaction, and see what that has not committed. A check stores nothing.
+    const mustWait = transactionOf(loading.caller) ?? checkAround(loading.caller);
+    const due = mustWait ? [] : outcomes.filter((outcome) => this.isDue(outcome, callBegan, now));
     if (due.length === 0) return outcomes;
     const shortest = due.reduce((least, { rehydration }) => Math.min(least, rehydration.nominal), Infinity);
     const background = loading.inBackground(Math.max(shortest * this.settings.timeoutFraction, SHORTEST_TIMEOUT));

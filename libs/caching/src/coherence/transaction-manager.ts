@@ -1,3 +1,5 @@
+import type { Mark } from '../local/marks.js';
+import type { PendingChanges } from '../store/entry-store.js';
 import type { Intent } from '../store/intents.js';
 import { type CallContext, type Frame, openTransactionsOf, OUTSIDE, transactionOf } from './call-context.js';
 import type { Changes } from './changes.js';
@@ -21,8 +23,9 @@ export interface TransactionHandle {
 }
 
 /** Begins and ends an app's transactions, and puts calls inside them. */
-export class TransactionManager {
+export class TransactionManager implements PendingChanges {
   private readonly context: CallContext;
+  private readonly opened: Set<Transaction> = new Set();
 
   constructor(
     private readonly changes: Changes,
@@ -106,6 +109,10 @@ export class TransactionManager {
     }
   }
 
+  watchPending(): (marks: readonly Mark[]) => boolean {
+    return (marks) => [...this.opened].some((transaction) => transaction.hasTouched(marks));
+  }
+
   private async runOutermost<T>(work: () => T | PromiseLike<T>): Promise<T> {
     const transaction = this.open();
     let committed = false;
@@ -122,13 +129,16 @@ export class TransactionManager {
   private open(): Transaction {
     this.context.retain();
     const { log, joint } = this.changes;
-    return new Transaction(log, joint.epoch, this.context.current?.run, this.openIntent);
+    const transaction = new Transaction(log, joint.epoch, this.context.current?.run, this.openIntent);
+    this.opened.add(transaction);
+    return transaction;
   }
 
   private async end(transaction: Transaction, committed: boolean): Promise<void> {
     const ending = transaction.end(committed);
     this.context.release();
     await ending;
+    this.opened.delete(transaction);
   }
 
   private frameFor(transaction: Transaction): Frame {

@@ -9,6 +9,7 @@ import { onSqlClient, type SqlClient, sqlClientsOf } from '../databases/follow-c
 import { resolvePolicy, type Settings } from '../options/settings.js';
 import { escapeName } from '../redis/key-layout.js';
 import type { CacheLogger, SourceHealth } from '../reporting/reporting.interface.js';
+import type { PendingChanges } from '../store/entry-store.js';
 import type { RedisBackend } from '../store/redis/redis-backend.js';
 import { within } from '../time/real-time.js';
 import type { SteadyClock } from '../time/steady-clock.js';
@@ -18,7 +19,7 @@ import type { OpenableSource, OpenSource, SourceHost } from './source.js';
 const LONGEST_START = 5000;
 
 /** One app's sources. */
-export class AppSources implements SourceHost {
+export class AppSources implements SourceHost, PendingChanges {
   readonly timeout: number;
 
   private readonly opened: Map<string, OpenSource> = new Map();
@@ -81,6 +82,11 @@ export class AppSources implements SourceHost {
 
   async verify(): Promise<void> {
     await Promise.all([...this.opened.values()].map((source) => source.verify()));
+  }
+
+  watchPending(): () => Promise<boolean> {
+    const catchUp = (source: OpenSource): Promise<boolean | undefined> => within(this.timeout, source.catchUp());
+    return async () => !(await Promise.all([...this.opened.values()].map(catchUp))).every(Boolean);
   }
 
   health(): Record<string, SourceHealth> {

@@ -1,4 +1,5 @@
 import type { Observable } from 'rxjs';
+import { Audits } from '../audit/audits.js';
 import type { BaseCache, Cache, CacheDefinition } from '../caches/cache.interface.js';
 import { AppTags } from '../coherence/app-tags.js';
 import { CallContext } from '../coherence/call-context.js';
@@ -78,10 +79,11 @@ export class CachingCore {
     for (const type of loadedDataLoaders()) this.followTransactions(type);
     const everyCache = new CacheMarks(EVERY_CACHE, [...Array(redis?.client.layout.partitions ?? 1).keys()]);
     const [appTags, budget] = [new AppTags(changes, everyCache, redis), new LocalBudget(settings.localMaxBytes)];
-    this.parts = { redis, changes, appTags, pins: new Pins(changes), budget, reporter, time };
     this.events$ = this.reporter.events$;
     if (settings.sources.length > 0)
       this.sources = new AppSources(settings, redis, changes, this.transactions, this.loaders, time, logger);
+    const audits = new Audits(changes, [this.transactions, this.sources ?? [], redis ?? []].flat());
+    this.parts = { redis, changes, appTags, audits, pins: new Pins(changes), budget, reporter, time };
     if (!this.redis) logger.log('No Redis is configured, so the caches live in this process alone.');
   }
 

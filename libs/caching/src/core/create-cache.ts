@@ -1,3 +1,5 @@
+import { Auditor } from '../audit/auditor.js';
+import type { Audits } from '../audit/audits.js';
 import type { BaseCache, CacheDefinition, CacheKind } from '../caches/cache.interface.js';
 import { HashFormat, SetFormat, ValueFormat } from '../caches/formats.js';
 import { CoreHashCache } from '../caches/hash-cache.js';
@@ -38,6 +40,7 @@ export interface AppParts {
   readonly redis: RedisBackend | undefined;
   readonly changes: Changes;
   readonly appTags: AppTags;
+  readonly audits: Audits;
   readonly pins: Pins;
   readonly budget: LocalBudget;
   readonly reporter: Reporter;
@@ -54,7 +57,7 @@ export interface CreatedCache {
 export function createCache(
   definition: CacheDefinition,
   configured: ResolvedPolicy,
-  { redis, changes, appTags, pins, budget, reporter, time }: AppParts,
+  { redis, changes, appTags, audits, pins, budget, reporter, time }: AppParts,
 ): CreatedCache {
   const { name, schema } = definition;
   const kind = (definition.kind ?? 'value') as CacheKind;
@@ -79,11 +82,14 @@ export function createCache(
   const writes = new WritePath(store, local, admission, invalidator, lifetimes, changes, isSet, policy.enabled, time);
   const runner = new LoaderRunner(changes, store.isShared, policy, monitor, time);
   const rehydrator = policy.rehydrate && new Rehydrator(store, admission, loads, policy.rehydrate, time);
+  const auditor =
+    policy.audit && new Auditor({ audits, store, local, flights, writes, format, codec, monitor, time }, policy.audit);
   store.listen(invalidator);
+  audits.add(store);
   changes.follow(store.marks);
   if (!isSet) appTags.add({ writes, invalidator, local });
 
-  const paths = { reads, loads, writes, runner, rehydrator, monitor, time };
+  const paths = { reads, loads, writes, runner, rehydrator, auditor, monitor, time };
   const cache =
     format instanceof ValueFormat
       ? new CoreValueCache(paths, format)

@@ -17,6 +17,8 @@ export interface OpenSource {
   readonly firstAttempt: Promise<void>;
   /** For the end of start-up. Rejects with `CacheConfigurationError` if the source cannot keep its promise. */
   verify(): Promise<void>;
+  /** Invalidates what has changed up to now, and says whether it could tell. */
+  catchUp(): Promise<boolean>;
   health(): SourceHealth;
   close(): Promise<void>;
 }

@@ -1,6 +1,8 @@
 import type { CallHandler } from '@nestjs/common';
 import { lastValueFrom } from 'rxjs';
-import type { Cache, LoadOptions } from '../caches/cache.interface.js';
+import type { Cache, LoadContext, LoadOptions } from '../caches/cache.interface.js';
+import { UNCHECKED } from '../coherence/flight.js';
+import { checkOf } from '../coherence/loader-runner.js';
 import type { CacheRegistry } from '../module/cache-registry.js';
 import { loadTags } from '../options/call-options.js';
 import { nextTurn } from '../time/real-time.js';
@@ -45,9 +47,11 @@ interface Run {
   outcome?: 'returned' | 'failed';
 }
 
-/** One request to a cached route. The handler is the loader of `getOrAdd`, and runs at most once for it. */
+/** One request to a cached route. The handler is the loader of `getOrAdd`, and runs at most once for it, but for an audit. */
 export class Exchange {
   private miss: 'uri-miss' | 'vary-miss' = 'uri-miss';
+  /** The last that it has tried. */
+  private key: string = '';
   private readonly inputs: Inputs;
   /** What middleware and `@Header` have named in Vary. */
   private readonly declared: readonly string[];
@@ -79,12 +83,16 @@ export class Exchange {
   async answer(cache: Cache<StoredResponse>): Promise<unknown> {
     const urlKey = responseKey(this.route, this.scope, this.request, this.response.statusCode);
     const options = this.loadOptions();
+    const loader = (context: LoadContext): Promise<StoredResponse | undefined> => {
+      const check = checkOf(context);
+      return check ? (this.runAgain(check.cached as StoredResponse) as Promise<StoredResponse>) : this.load();
+    };
     let vary = this.declared;
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-      const key = vary.length === 0 ? urlKey : variantKey(urlKey, this.inputs.variantOf(vary), attempt);
+      this.key = vary.length === 0 ? urlKey : variantKey(urlKey, this.inputs.variantOf(vary), attempt);
       let stored: StoredResponse | undefined;
       try {
-        stored = await cache.getOrAdd(key, () => this.load(), options);
+        stored = await cache.getOrAdd(this.key, loader, options);
       } catch (error) {
         const failed = isReference(error) ? failures.get(error) : 'abandoned';
         if (!this.run && failed && (failed === 'abandoned' || !this.fits(failed))) {
@@ -92,7 +100,7 @@ export class Exchange {
           continue;
         }
         this.rejected = true;
-        if (!this.run) reportStatus(this.response, `fwd=${this.miss}; collapsed`);
+        if (!this.run) this.report(`fwd=${this.miss}; collapsed`);
         throw error;
       }
       // Nothing could be shared, so each request has its own run of the handler.
@@ -114,7 +122,7 @@ export class Exchange {
   private serve(stored: StoredResponse): unknown {
     this.served = stored;
     replay(stored, this.response);
-    if (this.run?.outcome !== 'returned') reportStatus(this.response, this.run?.outcome ? 'fwd=stale' : 'hit');
+    if (this.run?.outcome !== 'returned') this.report(this.run?.outcome ? 'fwd=stale' : 'hit');
     serialiseOnce(stored, this.response);
     return restoreBody(stored);
   }
@@ -135,20 +143,20 @@ export class Exchange {
   }
 
   private reportUnstored(detail: string): void {
-    reportStatus(this.response, `fwd=${this.miss}; stored=?0; detail=${detail}`);
+    this.report(`fwd=${this.miss}; stored=?0; detail=${detail}`);
   }
 
   /** The result of this request's own run, which is not going to be stored. */
   private forward(): Promise<unknown> {
     if (this.run) return this.run.body;
-    reportStatus(this.response, `fwd=${this.miss}`);
+    this.report(`fwd=${this.miss}`);
     return lastValueFrom(this.next.handle());
   }
 
   private startRun(): Run {
-    if (!this.served) reportStatus(this.response, `fwd=${this.miss}`);
+    if (!this.served) this.report(`fwd=${this.miss}`);
     const changedHeaders = watchHeaders(this.response);
-    const reads = new InputWatch(this.inputs, () => this.served !== undefined || this.rejected);
+    const reads = this.watchInputs();
     return { changedHeaders, reads, body: reads.run(() => lastValueFrom(this.next.handle())) };
   }
 
@@ -173,6 +181,24 @@ export class Exchange {
     if (!this.isShareable(run)) return undefined;
     if (this.served) return this.renew(this.served, body, run);
     return this.rejected ? undefined : (this.recorded = this.record(body, run));
+  }
+
+  /** For the audit. As with `rehydrate`, the response may have gone. */
+  private async runAgain(stored: StoredResponse): Promise<StoredResponse | typeof UNCHECKED> {
+    const isTooLate = this.served && this.route.scopedInstances;
+    if (isTooLate || !this.canRenew(stored) || !this.fits(stored)) return UNCHECKED;
+    const reads = this.watchInputs();
+    const body = await reads.run(() => lastValueFrom(this.next.handle()));
+    const mayBeCutShort = reads.mayHeedClient && (this.served || this.isAbandoned);
+    return mayBeCutShort || bodyObstacle(body) ? UNCHECKED : { ...stored, ...storeBody(body) };
+  }
+
+  private watchInputs(): InputWatch {
+    return new InputWatch(this.inputs, () => this.served !== undefined || this.rejected);
+  }
+
+  private report(status: string): void {
+    reportStatus(this.response, `${status}; key="${this.key}"`);
   }
 
   private get isAbandoned(): boolean {

@@ -1,7 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import type { Cache, WriteOptions } from '../caches/cache.interface.js';
+import type { Cache, Loader, WriteOptions } from '../caches/cache.interface.js';
 import { CoreValueCache } from '../caches/value-cache.js';
+import { UNCHECKED } from '../coherence/flight.js';
+import { checkOf } from '../coherence/loader-runner.js';
 import { thaw } from '../values/freezing.js';
 import type { CacheKey } from '../values/keys.js';
 import { type Envelope, takeSighting, withSighting } from './sighting.js';
@@ -81,7 +83,7 @@ export class CacheStore extends EventEmitter {
 
   private async sightMiss(key: string): Promise<Envelope> {
     const options = { ttl: TOKEN_TTL, tags: [this.tag()] };
-    const { value } = await this.cache.getOrAdd(this.tokenKeyOf(key), newToken, options);
+    const { value } = await this.cache.getOrAdd(this.tokenKeyOf(key), unaudited(newToken), options);
     return withSighting({ store: this, key, seen: value as string, used: false }, undefined);
   }
 
@@ -89,7 +91,7 @@ export class CacheStore extends EventEmitter {
   private async fill(key: string, envelope: Envelope, options: WriteOptions, token: string): Promise<boolean> {
     const load = async (): Promise<Envelope | undefined> =>
       (await this.cache.get(this.tokenKeyOf(key)))?.value === token ? envelope : undefined;
-    const stored = await this.cache.getOrAdd(this.keyOf(key), load, options);
+    const stored = await this.cache.getOrAdd(this.keyOf(key), unaudited(load), options);
     // The cache hands back the loader's own object only when it has not kept it.
     return stored !== undefined && stored !== envelope;
   }
@@ -125,4 +127,9 @@ export class CacheStore extends EventEmitter {
 
 function newToken(): Envelope {
   return { value: randomUUID() };
+}
+
+/** These loaders read no source, so the audit could learn nothing from them. */
+function unaudited<Loaded>(loader: Loader<Loaded>): Loader<Loaded> {
+  return (context) => (checkOf(context) ? (UNCHECKED as never) : loader(context));
 }

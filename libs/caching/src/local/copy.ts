@@ -32,6 +32,8 @@ export interface Filing {
 interface Marks extends Pick<Entry, 'tags' | 'sources'> {
   readonly owner: CopyOwner;
   readonly filing: Filing;
+  /** When its read or load ended, counted as `began` is. A load begins before those of its sources, and ends after. */
+  readonly ended: number;
 }
 
 /** This process's copy of an entry. Every read answers from one, whether or not L1 keeps it. */

@@ -37,7 +37,7 @@ export class LocalTier implements CopyOwner {
   constructor(
     private readonly policy: ResolvedPolicy,
     budget: LocalBudget,
-    time: TimeProvider,
+    private readonly time: TimeProvider,
     private readonly derivedCopies: DerivedCopies,
     private readonly onSourceChanged: (ids: readonly string[], source: Mark) => void,
   ) {
@@ -63,7 +63,9 @@ export class LocalTier implements CopyOwner {
     const rehydration = this.policy.rehydrate && this.rehydrationOf(entry, expiresAt);
     const schedule = expiresAt === keepUntil && !rehydration ? undefined : { expiresAt, rehydration };
     const marks =
-      tags.length + sources.length === 0 ? undefined : { tags, sources, owner: this, filing: { copy: undefined } };
+      tags.length + sources.length === 0
+        ? undefined
+        : { tags, sources, owner: this, filing: { copy: undefined }, ended: since - this.createdAt };
     const bytes = opened?.bytes ?? (this.policy.provider === 'redis' ? 0 : heapSizeOf(origin.key, content, marks));
     const copy = new Copy(origin.key, bytes, keepUntil, content, began, basis?.epoch ?? origin.epoch, schedule, marks);
     if (opened) copy.open(opened.value);
@@ -104,6 +106,11 @@ export class LocalTier implements CopyOwner {
   /** Until when a copy was certainly valid, had this process heard of nothing since. */
   validAt(copy: Copy): number {
     return Math.max(this.createdAt + copy.began, copy.epoch.caughtUpAt);
+  }
+
+  /** For how long this process has had it. */
+  ageOf(copy: Copy): number {
+    return this.time.now() - this.createdAt - (copy.marks?.ended ?? copy.began);
   }
 
   clear(): void {

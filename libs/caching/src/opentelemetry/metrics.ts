@@ -26,6 +26,14 @@ export function observeStats(meter: Meter, factory: CacheFactory): Stop {
     unit: '{result}',
     description: 'Results that could not be stored.',
   });
+  const audits = meter.createObservableCounter('cache.audits', {
+    unit: '{hit}',
+    description: 'Hits that were checked against their loader.',
+  });
+  const mismatches = meter.createObservableCounter('cache.mismatches', {
+    unit: '{entry}',
+    description: 'Stale entries that nobody had invalidated.',
+  });
   const evictions = meter.createObservableCounter('cache.local.evictions', {
     unit: '{entry}',
     description: 'Local copies dropped for room.',
@@ -38,7 +46,8 @@ export function observeStats(meter: Meter, factory: CacheFactory): Stop {
     unit: 'By',
     description: 'Estimated heap of the local copies.',
   });
-  return observe(meter, [hits, misses, loads, failures, stale, uncached, evictions, entries, size], (result) => {
+  const instruments = [hits, misses, loads, failures, stale, uncached, audits, mismatches, evictions, entries, size];
+  return observe(meter, instruments, (result) => {
     for (const cache of factory.caches()) {
       const stats = cache.stats();
       const attributes = { 'cache.name': cache.name };
@@ -49,6 +58,8 @@ export function observeStats(meter: Meter, factory: CacheFactory): Stop {
       result.observe(failures, stats.loadFailures, attributes);
       result.observe(stale, stats.staleAnswers, attributes);
       result.observe(uncached, stats.uncached, attributes);
+      result.observe(audits, stats.audits, attributes);
+      result.observe(mismatches, stats.mismatches, attributes);
       result.observe(evictions, stats.evictions, attributes);
       result.observe(entries, stats.entries, attributes);
       result.observe(size, stats.bytes, attributes);

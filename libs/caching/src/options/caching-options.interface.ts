@@ -88,6 +88,8 @@ export interface CachePolicy {
   values?: 'frozen' | 'copy' | null;
   /** Compresses large values and hash fields in Redis. Every process can read them. Default: `false`. */
   compress?: boolean | CompressOptions | null;
+  /** The share of hits to check against their loader, such as `0.01`. `'strict'`, for tests, checks each at once. Default: `false`. */
+  audit?: number | 'strict' | false | null;
 }
 
 export interface CompressOptions {

@@ -1,7 +1,20 @@
 import { z } from 'zod';
 import { LONGEST_SYSTEM_DELAY } from '../time/time-provider.js';
 import type { CachePolicy, CachingOptions, TopicOptions } from './caching-options.interface.js';
-import { byName, duration, finiteDuration, flag, integer, name, number, oneOf, section, switchable } from './fields.js';
+import {
+  byName,
+  duration,
+  field,
+  finiteDuration,
+  flag,
+  integer,
+  name,
+  number,
+  oneOf,
+  section,
+  switchable,
+  toBoolean,
+} from './fields.js';
 import { withoutBraces } from './redis-schema.js';
 import { sourcesSchema } from './sources.js';
 
@@ -12,6 +25,15 @@ export const rehydrateSchema = section({
   baseCooldown: finiteDuration,
   maxCooldown: finiteDuration,
   timeoutFraction: number((value) => value > 0 && value <= 1, 'a number above 0 and at most 1'),
+});
+
+const AUDIT = "must be a share of hits from 0 to 1, such as 0.01, or 'strict', or false.";
+
+/** `true` is refused, since it could mean either. */
+const audit = field(z.union([z.number().min(0, AUDIT).max(1, AUDIT), z.literal('strict')], AUDIT), (input) => {
+  if (toBoolean(input) === false) return 0;
+  if (typeof input !== 'string') return input;
+  return input.trim().toLowerCase() === 'strict' ? 'strict' : Number(input);
 });
 
 export const policySchema = section({
@@ -33,6 +55,7 @@ export const policySchema = section({
   softTimeout: duration,
   values: oneOf('frozen', 'copy'),
   compress: switchable(section({ above: integer(0) })),
+  audit,
 } satisfies Record<keyof CachePolicy, z.ZodType>);
 
 export const topicSchema = section({

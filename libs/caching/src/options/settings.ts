@@ -39,6 +39,14 @@ export interface ResolvedRehydrate {
   readonly timeoutFraction: number;
 }
 
+export interface ResolvedAudit {
+  readonly share: number;
+  readonly isStrict: boolean;
+  /** How long an invalidation may take to arrive. */
+  readonly bound: number;
+  readonly replicaLag: number;
+}
+
 export interface ResolvedPolicy {
   /** The root option. */
   readonly enabled: boolean;
@@ -66,6 +74,7 @@ export interface ResolvedPolicy {
   readonly values: 'frozen' | 'copy';
   /** In bytes. `Infinity` for no compression. */
   readonly compressAbove: number;
+  readonly audit: ResolvedAudit | undefined;
 }
 
 export interface ResolvedTopic {
@@ -135,11 +144,14 @@ export function resolvePolicy(settings: Settings, name: string, policy: unknown)
   }
   const lock = overlay(...layers.map((layer) => layer?.lock));
   const compress = overlay(...layers.map((layer) => layer?.compress || undefined));
+  const { topic = 'default', replicaLag = 0, audit } = merged;
+  const bound = resolveTopic(settings, topic).livePollInterval + settings.timeout;
+  const isStrict = audit === 'strict';
   return {
     enabled: settings.enabled,
     sourcesTag: settings.sourcesTag,
     provider,
-    topic: merged.topic ?? 'default',
+    topic,
     ttl: merged.ttl ?? settings.providers?.[provider]?.defaultTtl,
     jitter: merged.jitter ?? 0,
     localTtl: merged.localTtl ?? Infinity,
@@ -152,12 +164,13 @@ export function resolvePolicy(settings: Settings, name: string, policy: unknown)
     rehydrate: merged.rehydrate
       ? completeRehydrate(overlay(...layers.map((layer) => layer?.rehydrate || undefined)), subject)
       : undefined,
-    replicaLag: merged.replicaLag ?? 0,
+    replicaLag,
     scopedKeys: merged.scopedKeys ?? false,
     staleIfError: merged.staleIfError ?? 0,
     softTimeout,
     values: merged.values ?? 'frozen',
     compressAbove: merged.compress ? (compress.above ?? 4096) : Infinity,
+    audit: audit ? { share: isStrict ? 1 : audit, isStrict, bound, replicaLag } : undefined,
   };
 }
 

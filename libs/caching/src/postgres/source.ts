@@ -77,6 +77,10 @@ export class PostgresSource implements OpenSource, WatchedDatabase {
     await this.watch.checkClients();
   }
 
+  async catchUp(): Promise<boolean> {
+    return this.isStarted && (await this.follower?.settle(this.follower.bookmark, true)) === true;
+  }
+
   health(): SourceHealth {
     const { cause, uncached } = this;
     const lag = this.follower?.lag ?? Infinity;

@@ -14,6 +14,8 @@ export class Monitor {
   loadFailures: number = 0;
   staleAnswers: number = 0;
   uncached: number = 0;
+  audits: number = 0;
+  mismatches: number = 0;
 
   private readonly complaints: Set<string> = new Set<string>();
 
@@ -25,9 +27,10 @@ export class Monitor {
   ) {}
 
   stats(): CacheStats {
-    const { localHits, redisHits, misses, loads, loadFailures, staleAnswers, uncached } = this;
+    const { localHits, redisHits, misses, loads, loadFailures, staleAnswers, uncached, audits, mismatches } = this;
     const { evictions, size: entries, bytes } = this.copies;
-    return { localHits, redisHits, misses, loads, loadFailures, staleAnswers, uncached, evictions, entries, bytes };
+    const counts = { localHits, redisHits, misses, loads, loadFailures, staleAnswers, uncached, audits, mismatches };
+    return { ...counts, evictions, entries, bytes };
   }
 
   localHit(key: string): void {
@@ -58,6 +61,11 @@ export class Monitor {
   corrupt(key: string): void {
     this.complain('warn', 'An entry cannot be decoded or fails the schema, and counts as a miss.');
     if (this.reporter.listening) this.reporter.emit({ type: 'corrupt', cache: this.cache, key });
+  }
+
+  mismatch(key: string, paths: readonly string[], age: number): void {
+    this.mismatches++;
+    this.reporter.emit({ type: 'mismatch', cache: this.cache, key, paths, age });
   }
 
   invalidation(scope: 'key' | 'tag' | 'all', subject: string): void {

@@ -31,6 +31,16 @@ export type CacheEvent =
     }
   /** This process has dropped its copy of a derived value, because something that it was built from has changed. */
   | { readonly type: 'dependency'; readonly cache: string; readonly key: string; readonly source: DependencySource }
+  /** The audit has removed an entry that differed from its loader's result, and that nobody had invalidated. */
+  | {
+      readonly type: 'mismatch';
+      readonly cache: string;
+      readonly key: string;
+      /** Up to ten places that differ, such as `[0].title`. An empty one stands for the whole value. */
+      readonly paths: readonly string[];
+      /** Milliseconds since the entry was stored. */
+      readonly age: number;
+    }
   | { readonly type: 'gap'; readonly topic: string; readonly rollback: boolean }
   | { readonly type: 'doorbell'; readonly topic: string; readonly live: boolean }
   | { readonly type: 'connection'; readonly server: string; readonly up: boolean; readonly cause?: string };
@@ -45,6 +55,9 @@ export interface CacheStats {
   readonly staleAnswers: number;
   /** Results that could not be stored. */
   readonly uncached: number;
+  /** Hits that were checked against their loader, and those that were stale. */
+  readonly audits: number;
+  readonly mismatches: number;
   readonly evictions: number;
   readonly entries: number;
   readonly bytes: number;
@@ -94,7 +107,7 @@ export interface TracedOperation {
   readonly type: 'load' | 'redis' | 'dependency';
   readonly source?: DependencySource;
   readonly cache: string;
-  /** For `redis`, what was asked of it, such as `read` or `set`. For `load`, `load` or `rehydrate`. */
+  /** For `redis`, what was asked of it, such as `read` or `set`. For `load`, `load`, `rehydrate` or `audit`. */
   readonly operation: string;
   readonly keys: number;
 }

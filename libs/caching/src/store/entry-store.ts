@@ -106,6 +106,8 @@ export interface EntryStore {
    * are those that the entry probably has.
    */
   read(id: string, wanted?: readonly string[], tags?: readonly string[]): Promise<Found>;
+  /** Milliseconds since the entry was stored. Nothing if there is none, or the store did not answer. */
+  ageOf(id: string): Promise<number | undefined>;
   /** A tag has been invalidated. The next reads take its mark along, which spares them a second round trip. */
   expectTag(tag: string): void;
   /** Whether a change to one of these marks is waiting its turn in another cache, so that `verify` would overtake it. */
@@ -141,6 +143,12 @@ export interface SourceStore {
   readonly note: { read(): Promise<string | undefined>; write(text: string): void };
   /** Whether Redis has confirmed every invalidation that it was slow to take. */
   owesNothing(): boolean;
+}
+
+/** Something that can hold a change back after its source has had it. */
+export interface PendingChanges {
+  /** Gives a function that says whether it may be holding one of these marks back, or may have since this call. */
+  watchPending(): (marks: readonly Mark[]) => boolean | Promise<boolean>;
 }
 
 /** The app's caches in other processes. */

@@ -42,6 +42,11 @@ export class MemoryStore implements EntryStore {
     return copy && this.entryOf(copy, now);
   }
 
+  async ageOf(id: string): Promise<number | undefined> {
+    const copy = this.local.get(id, this.time.now());
+    return copy && this.local.ageOf(copy);
+  }
+
   expectTag(): void {}
 
   holdsBack(): boolean {

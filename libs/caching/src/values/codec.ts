@@ -1,7 +1,7 @@
 import { CacheValueError } from '../errors.js';
 import { CanonicalEncoder } from './canonical-encoder.js';
 import { type CacheClass, ListedClasses } from './classes.js';
-import { Decoder, malformed } from './decoder.js';
+import { Decoder, malformed, PlainDecoder } from './decoder.js';
 import type { Encoder } from './encoder.js';
 import { MARKER, MAX_VALUE_BYTES } from './format.js';
 import { Copier, freezeGraph, freezeJson, freezeValue, thaw } from './freezing.js';
@@ -52,6 +52,13 @@ export class ValueCodec {
     if (!(value instanceof Copier)) return this.mayLackInstances(text) ? new Copier(() => thaw(value)) : value;
     this.hasCopiedInstances ||= HOLDS_INSTANCE.test(text);
     return value;
+  }
+
+  /** For comparing two texts that `encode` has written. */
+  decodePlain(text: string): unknown {
+    return text.startsWith(MARKER)
+      ? new PlainDecoder(this.classes).fromJson(JSON.parse(text.slice(1)))
+      : JSON.parse(text);
   }
 
   close(): void {

@@ -73,7 +73,7 @@ export class Decoder {
     }
   }
 
-  private named(json: unknown[], slot: Slot): unknown {
+  protected named(json: unknown[], slot: Slot): unknown {
     const [tag, name, payload] = json;
     switch (tag) {
       case Tag.learned: {
@@ -159,6 +159,13 @@ export class Decoder {
     // Node skips characters that are not base64, which leaves fewer bytes than the text promised.
     check(bytes.write(base64, 'base64') === bytes.length);
     return (json[1] = bytes);
+  }
+}
+
+/** Gives what an instance was stored as, in its place. No code of a class runs, and no state is hidden. */
+export class PlainDecoder extends Decoder {
+  protected override named(json: unknown[], slot: Slot): unknown {
+    return json[0] === Tag.shared ? super.named(json, slot) : this.fromJson(json[2], slot);
   }
 }
 

@@ -86,6 +86,22 @@ export class LogFollower {
     this.debt = { trust: this.debt?.trust ?? this.marks.distrust(), isOfSchema: isOfSchema || !!this.debt?.isOfSchema };
   }
 
+  /** Reads the log, and says whether it could. */
+  async settle(from: Bookmark, isOfSchema: boolean): Promise<boolean> {
+    const { debt } = this;
+    try {
+      await Promise.all([this.read(from), (isOfSchema || debt?.isOfSchema) && this.checkSchema()]);
+    } catch (error) {
+      this.fail(error);
+      return false;
+    }
+    if (debt && debt === this.debt) {
+      this.debt = undefined;
+      debt.trust();
+    }
+    return true;
+  }
+
   async close(): Promise<void> {
     const { progress } = this;
     this.isClosed = true;
@@ -99,21 +115,6 @@ export class LogFollower {
   private get progress(): Progress | undefined {
     const [{ position }, { catalogue, isBehind }] = [this.bookmark, this.schema];
     return position && catalogue && !isBehind ? { position, fingerprint: catalogue.rows.fingerprint } : undefined;
-  }
-
-  private async settle(from: Bookmark, isOfSchema: boolean): Promise<boolean> {
-    const { debt } = this;
-    try {
-      await Promise.all([this.read(from), (isOfSchema || debt?.isOfSchema) && this.checkSchema()]);
-    } catch (error) {
-      this.fail(error);
-      return false;
-    }
-    if (debt && debt === this.debt) {
-      this.debt = undefined;
-      debt.trust();
-    }
-    return true;
   }
 
   private async read(from?: Bookmark): Promise<void> {

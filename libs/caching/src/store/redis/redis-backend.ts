@@ -1,18 +1,27 @@
 import { filter, Subscription } from 'rxjs';
 import type { Feed } from '../../invalidation/feed.js';
 import type { TopicFeeds } from '../../invalidation/topic-feeds.js';
-import { CacheMarks, EVERY_CACHE, type Invalidation, markName, MEMORY_CACHES } from '../../local/marks.js';
+import {
+  CacheMarks,
+  EVERY_CACHE,
+  type Invalidation,
+  isPrivate,
+  type Mark,
+  markName,
+  MEMORY_CACHES,
+  partitionOfMark,
+} from '../../local/marks.js';
 import type { ResolvedPolicy } from '../../options/settings.js';
 import { escapeName } from '../../redis/key-layout.js';
 import { Partition } from '../../redis/partition/partition.js';
 import type { RedisClient } from '../../redis/redis-client.js';
 import type { Metronome } from '../../time/metronome.js';
 import { nextTurn } from '../../time/real-time.js';
-import type { CacheListener, EntryStore, OtherCaches, SourceStore } from '../entry-store.js';
+import type { CacheListener, EntryStore, OtherCaches, PendingChanges, SourceStore } from '../entry-store.js';
 import type { Intent } from '../intents.js';
 import { migrateFormatOne } from '../migration/format-one.js';
 import { Backlog } from './backlog.js';
-import { IntentWatch, RedisIntent } from './redis-intents.js';
+import { IntentWatch, isAnyIntended, RedisIntent } from './redis-intents.js';
 import { RedisStore } from './redis-store.js';
 import { keepRegistry } from './registry-upkeep.js';
 import { SharedMarks } from './shared-marks.js';
@@ -20,8 +29,11 @@ import { SourceNote } from './source-note.js';
 import { Sweeper } from './sweeper.js';
 import { Turns } from './turns.js';
 
+/** For a pin whose only purpose is to catch up. */
+const BRIEFLY = 1000;
+
 /** What the Redis stores of one app share: the partitions, the marks, the backlog and the background work. */
-export class RedisBackend implements OtherCaches {
+export class RedisBackend implements OtherCaches, PendingChanges {
   private readonly backlog: Backlog = new Backlog((cache) => void this.sweeper.sweep(cache));
   private readonly marks: SharedMarks = new SharedMarks(this.backlog, (cache) => this.feedsOf(cache));
   private readonly shutdown: AbortController = new AbortController();
@@ -31,6 +43,7 @@ export class RedisBackend implements OtherCaches {
   private readonly feeds: Map<string, readonly Feed[]> = new Map();
   private readonly defined: Set<string> = new Set();
   private readonly busy: Map<string, Turns> = new Map();
+  private outages: number = 0;
   private memoryFeed: Feed | undefined;
   private readonly upkeep: Subscription = new Subscription();
 
@@ -98,6 +111,7 @@ export class RedisBackend implements OtherCaches {
     this.opened.set(index, partition);
     this.upkeep.add(() => partition.close());
     this.upkeep.add(partition.isUp$.pipe(filter(Boolean)).subscribe(() => this.backlog.deliver(partition)));
+    this.upkeep.add(partition.isUp$.subscribe(() => this.outages++));
     this.upkeep.add(partition.intents$.subscribe(() => void this.intents.watch(partition)));
     this.upkeep.add(partition.isUp$.pipe(filter(Boolean)).subscribe(() => void this.intents.watch(partition, true)));
     this.upkeep.add(keepRegistry(partition, this.metronome, this.sweeper));
@@ -112,6 +126,18 @@ export class RedisBackend implements OtherCaches {
       else void Promise.all(ahead).then(() => this.delivered().then(callback));
     };
     return new RedisIntent(this.client.nextToken(), (index) => this.partition(index), afterCalls);
+  }
+
+  watchPending(): (marks: readonly Mark[]) => Promise<boolean> {
+    const { outages } = this;
+    return async (marks) => {
+      const shared = marks.filter((mark) => !isPrivate(mark));
+      const partitions = [...new Set(shared.map(partitionOfMark))].map((index) => this.partition(index));
+      // An intent closes behind its invalidations, so they have to be heard of after this look.
+      if ((await Promise.all(partitions.map((it) => isAnyIntended(it, shared)))).includes(true)) return true;
+      // After an outage, other processes may still be delivering what they have kept.
+      return !(await this.marks.pin(shared, BRIEFLY)) || this.outages !== outages;
+    };
   }
 
   /** Invalidations that Redis has not confirmed. */

@@ -1,5 +1,14 @@
 import { Subscription } from 'rxjs';
-import { EVERY_CACHE, type Mark, markName, nameOfMark, parseMark, partitionOfMark } from '../../local/marks.js';
+import {
+  EVERY_CACHE,
+  inEveryCache,
+  type Mark,
+  markName,
+  nameOfMark,
+  parseMark,
+  partitionOfMark,
+  widen,
+} from '../../local/marks.js';
 import type { Partition } from '../../redis/partition/partition.js';
 import { readFields } from '../../redis/partition/registry.js';
 import { FORGET_INTENT, INTEND, NOTE } from '../../redis/scripts/intents.lua.js';
@@ -157,6 +166,17 @@ export class IntentWatch {
   }
 }
 
+/** Whether a transaction in any process is going to change one of these marks, or Redis does not say. */
+export async function isAnyIntended(partition: Partition, marks: readonly Mark[]): Promise<boolean> {
+  const head = await partition.command('HGETALL', [partition.keys.head]);
+  if (!Array.isArray(head)) return true;
+  const names = new Set(marks.flatMap((mark) => [mark, inEveryCache(mark)]).map(nameOfMark));
+  return [...notesIn(readFields(head)).values()].flat().some((line) => {
+    const name = line.split(US, 1)[0] as string;
+    return names.has(name) || (parseMark(name) !== undefined && names.has(widen(name)));
+  });
+}
+
 /** For each owner, until when it counts as alive, and what has to be invalidated if its set is lost. */
 async function intentsIn(partition: Partition): Promise<Map<string, string[]>> {
   const replies = [ownersOf(partition), partition.keys.head].map((key) => partition.command('HGETALL', [key]));
@@ -166,9 +186,12 @@ async function intentsIn(partition: Partition): Promise<Map<string, string[]>> {
   const intents = new Map<string, string[]>();
   // Release 0.2.0 leaves no note.
   for (const [owner, aliveUntil] of owners ?? []) intents.set(owner, [aliveUntil, markName.all(EVERY_CACHE)]);
-  for (const [field, note] of head ?? [])
-    if (field.startsWith(NOTE)) intents.set(field.slice(NOTE.length), note.split('\n'));
-  return intents;
+  return new Map([...intents, ...notesIn(head ?? [])]);
+}
+
+function notesIn(head: Iterable<[field: string, text: string]>): Map<string, string[]> {
+  const notes = [...head].filter(([field]) => field.startsWith(NOTE));
+  return new Map(notes.map(([field, note]) => [field.slice(NOTE.length), note.split('\n')]));
 }
 
 function forget(partition: Partition, owner: string, aliveUntil: string): Promise<unknown> {

@@ -22,6 +22,7 @@ import {
   type Grant,
   type Tokens,
   type StoredEntry,
+  isEntry,
   isRefresh,
   itemsChangedBy,
 } from '../entry-store.js';
@@ -30,6 +31,7 @@ import { EditQueue } from './edit-queue.js';
 import { Edits } from './edits.js';
 import { storeRequest } from './entry-arguments.js';
 import { EntryReads } from './entry-reads.js';
+import { readHeader } from './header.js';
 import { clearCache } from './invalidation-requests.js';
 import { Leases, type RedisLease } from './leases.js';
 import type { SharedMarks } from './shared-marks.js';
@@ -89,6 +91,14 @@ export class RedisStore implements EntryStore {
       id,
       () => new Promise<Found>((settle) => this.reads.read(partition, id, wanted, tags, settle)),
     );
+  }
+
+  async ageOf(id: string): Promise<number | undefined> {
+    const found = await this.read(id, []);
+    if (!isEntry(found)) return undefined;
+    // A set does not say when it was made.
+    const { writtenAt = -Infinity } = readHeader(found.header) ?? {};
+    return Math.max(0, this.feedOf(id).partition.session.clock.now() - writtenAt);
   }
 
   holdsBack(marks: readonly Mark[]): boolean {

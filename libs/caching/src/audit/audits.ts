@@ -1,0 +1,43 @@
+import type { Changes } from '../coherence/changes.js';
+import { type Mark, parseMark } from '../local/marks.js';
+import type { EntryStore, PendingChanges } from '../store/entry-store.js';
+
+/** Two readings of a server's clock differ by up to this much. */
+const CLOCK_TOLERANCE = 10;
+
+/** What the audits of an app's caches share. */
+export class Audits {
+  /** How many checks are waiting for a loader. Meanwhile any call may come from inside one. */
+  loading: number = 0;
+
+  private readonly stores: Map<string, EntryStore> = new Map();
+
+  constructor(
+    readonly changes: Changes,
+    /** Each must be asked before the next, to which it may hand a change on. */
+    private readonly carriers: readonly PendingChanges[],
+  ) {}
+
+  add(store: EntryStore): void {
+    this.stores.set(store.marks.cache, store);
+  }
+
+  /** Gives a function that says whether a change of some marks may be on its way. If not, the log has all that were made. */
+  watchPending(): (marks: readonly Mark[]) => Promise<boolean> {
+    const watches = this.carriers.map((carrier) => carrier.watchPending());
+    return async (marks) => {
+      for (const mayBePending of watches) if (await mayBePending(marks)) return true;
+      return false;
+    };
+  }
+
+  /** Whether the cached values among these sources are those that an entry of this age was built from. */
+  async areOlder(sources: readonly Mark[], age: Promise<number>): Promise<boolean> {
+    const ages = sources.map(parseMark).map(async (mark) => {
+      const store = mark?.type === 'key' ? this.stores.get(mark.cache) : undefined;
+      return mark && store ? store.ageOf(mark.subject) : Infinity;
+    });
+    const youngest = (await age) - CLOCK_TOLERANCE;
+    return (await Promise.all(ages)).every((each) => each !== undefined && each >= youngest);
+  }
+}
