@@ -1,14 +1,13 @@
 import 'reflect-metadata';
 import { Module } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
-import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { CachingModule } from 'nestjs-coherent-cache';
 import { postgres } from 'nestjs-coherent-cache/postgres';
 import { entities } from './entities.js';
+import { serve } from './serve.js';
 import { TrackerModule } from './tracker.module.js';
 
-const { DATABASE_URL: url, REDIS_URL: redis, PORT: port = 3000 } = process.env;
+const { DATABASE_URL: url, REDIS_URL: redis } = process.env;
 
 @Module({
   imports: [
@@ -26,7 +25,4 @@ const { DATABASE_URL: url, REDIS_URL: redis, PORT: port = 3000 } = process.env;
 })
 class AppModule {}
 
-const app = await NestFactory.create(AppModule, new FastifyAdapter(), { logger: ['warn', 'error'] });
-// Loopback alone, since callers are taken at their word.
-await app.enableShutdownHooks().listen(port, '127.0.0.1');
-console.log(`The tracker is at ${await app.getUrl()}`);
+await serve(AppModule);

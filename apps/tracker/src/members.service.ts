@@ -8,7 +8,7 @@ import { found } from './found.js';
 @Injectable()
 export class MembersService {
   constructor(
-    @InjectRepository(Member) private readonly members: Repository<Member>,
+    @InjectRepository(Member) protected readonly members: Repository<Member>,
     @InjectRepository(User) private readonly users: Repository<User>,
   ) {}
 

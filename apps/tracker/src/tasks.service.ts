@@ -11,7 +11,7 @@ const PAGE_SIZE = 20;
 @Injectable()
 export class TasksService {
   constructor(
-    @InjectRepository(Task) private readonly tasks: Repository<Task>,
+    @InjectRepository(Task) protected readonly tasks: Repository<Task>,
     @InjectRepository(Project) private readonly projects: Repository<Project>,
     @InjectRepository(Comment) private readonly comments: Repository<Comment>,
     private readonly members: MembersService,

@@ -7,6 +7,7 @@ import { MemberGuard } from './member.guard.js';
 import { MembersController } from './members.controller.js';
 import { MembersService } from './members.service.js';
 import { ProjectsController } from './projects.controller.js';
+import { ProjectsService } from './projects.service.js';
 import { ReportsController } from './reports.controller.js';
 import { TasksController } from './tasks.controller.js';
 import { TasksService } from './tasks.service.js';
@@ -16,6 +17,7 @@ import { TasksService } from './tasks.service.js';
   controllers: [MembersController, ProjectsController, TasksController, ReportsController],
   providers: [
     MembersService,
+    ProjectsService,
     TasksService,
     { provide: APP_GUARD, useClass: MemberGuard },
     { provide: APP_PIPE, useValue: new StandardSchemaValidationPipe() },
