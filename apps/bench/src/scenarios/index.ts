@@ -1,3 +1,4 @@
+import { AUDIT } from './audit.js';
 import { COHERENCE } from './coherence.js';
 import { CONDITIONS } from './conditions.js';
 import { EDGES } from './edges.js';
@@ -13,6 +14,7 @@ export const OTHER_TABLE: readonly Scenario[] = [
   ...REAL_VALUES,
   ...COHERENCE,
   ...PEEK_AND_COMPRESS,
+  ...AUDIT,
   ...EDGES,
   ...CONDITIONS,
 ];
