@@ -276,7 +276,7 @@ describe('watch', () => {
     await products.invalidateTag('red');
     await carts.clear();
     await app.factory.get({ name: 'late', policy: { topic: 'new' } }).remove(1);
-    const expected = ['all carts', 'key late 1', 'key products ~["a","1"]', 'tag products red'];
+    const expected = ['all carts', 'key late 1', 'key products ~["a","1"]', 'tag products red products'];
     await eventually(() => expect(printed().sort()).toEqual(expected));
     await eventually(() => expect(some.out).toEqual([expect.stringMatching(/Z {2}the cache carts$/)]));
 

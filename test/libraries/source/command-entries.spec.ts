@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { Redis } from 'ioredis';
-import { runCommand, startCommand } from '../../hosted/command.js';
+import { runCommand, watched } from '../../hosted/command.js';
 import { eventually, onCleanup, reservePort } from '../../rig/index.js';
 import { TRACKER, useDatabases } from './rig.js';
 
@@ -85,22 +85,24 @@ describe('the other commands', () => {
     expect(await items.get('written')).toBe(1);
   });
 
-  it("watch prints tables and rows, and not the processes' messages", async () => {
-    const { target, sql, items } = await start();
-    const { out, errors } = startCommand([...target, 'watch']);
-    await eventually(() => errors.length > 0);
-    await sql(`UPDATE projects SET name = 'uno' WHERE id = 1`);
-    await sql('TRUNCATE tasks');
-    await items.remove('@last');
-    await eventually(() => out.some((line) => line.includes('@last')));
-    expect(out.map((line) => line.replace(/^\S+ +/, ''))).toEqual(
-      expect.arrayContaining([
-        'the whole table public.projects in main db',
-        'the rows of public.projects with id = 1 in main db',
-        'the definition or all rows of public.tasks in main db',
-      ]),
-    );
-    expect(out.filter((line) => !line.includes('public.'))).toEqual([expect.stringMatching(/the key @last of items/)]);
+  it("watch prints a line for each table, and not the processes' messages", async () => {
+    const { target, sql, items, factory, cached } = await start();
+    const request = async () => {
+      await cached(BY_ID, [1]);
+      await sql(`UPDATE tasks SET assignee_id = 2 WHERE id = 1`);
+      await sql(`INSERT INTO projects (name) SELECT 'p' FROM generate_series(1, 20)`);
+      await factory.invalidateTag('mine');
+      await items.remove('@last');
+    };
+    expect((await watched(target, request, items)).sort()).toEqual([
+      'the key @last of items',
+      'the rows of public.projects with id = 3, 4, 5, 6, 7 and 15 more in main db',
+      'the rows of public.tasks with assignee_id = 1, 2; id = 1; project_id = 1 in main db',
+      'the tag mine of items',
+    ]);
+    expect(await watched(target, () => sql('TRUNCATE tasks'), items)).toEqual([
+      'the definition or all rows of public.tasks in main db',
+    ]);
   });
 });
 

@@ -9,6 +9,7 @@ export const HELP: string = `Usage: coherent-cache <command> [options]
 
 Commands:
   list                            The app's caches.
+  keys <cache>                    The keys of a cache's valid entries, as inspect and remove take them.
   inspect <cache> <key>           An entry's lifetime, size, tags and dependencies, and whether it is valid.
   remove <cache> <key...>         Removes keys, in every process.
   invalidate-tag <tag>            Invalidates a tag in every cache, in every process.
@@ -25,13 +26,15 @@ Options:
   --app <name>                    The appName. Default: CACHING__APP_NAME.
   --json                          Prints JSON. For watch, one object a line.
   --cache <name>                  For invalidate-tag and watch: this cache alone.
+  --match <pattern>               For keys: only those that match. * is any text, and ? any character.
   --value                         For inspect: prints the stored value too.
   --literal                       For inspect and remove: a key is plain text, whatever it looks like.
   --url <url>                     For postgres and doctor: the database. Default: DATABASE_URL.
   --except <tables>               For the same: the tables in the app's option "except", parted by commas.
   -h, --help
 
-Write a composite key as JSON, such as '["acme",42]', or as watch prints it. Put -- before a key that starts with a dash.
+Write a composite key as JSON, such as '["acme",42]', or as keys prints it. A route's key is in its Cache-Status header.
+Put -- before a key that starts with a dash.
 The exit code is 0 when it was done, 1 when it was not, and 2 for a mistake in the arguments or variables.`;
 
 const OPTIONS = {
@@ -39,6 +42,7 @@ const OPTIONS = {
   app: { type: 'string' },
   json: { type: 'boolean' },
   cache: { type: 'string' },
+  match: { type: 'string' },
   value: { type: 'boolean' },
   literal: { type: 'boolean' },
   url: { type: 'string' },
@@ -50,6 +54,7 @@ const ACTIONS = ['install', 'uninstall', 'status', 'sql'] as const;
 
 const COMMANDS = {
   list: { operands: [], options: [] },
+  keys: { operands: ['<cache>'], options: ['match'] },
   inspect: { operands: ['<cache>', '<key>'], options: ['value', 'literal'] },
   remove: { operands: ['<cache>', '<key...>'], options: ['literal'] },
   'invalidate-tag': { operands: ['<tag>'], options: ['cache'] },
@@ -79,6 +84,7 @@ export interface Invocation {
   readonly command: Exclude<keyof typeof COMMANDS, 'postgres'>;
   readonly operands: readonly string[];
   readonly cache?: string;
+  readonly match?: string;
   readonly value?: boolean;
   readonly literal?: boolean;
   /** `isImplied` if it comes from DATABASE_URL, which an app without a source may have too. */

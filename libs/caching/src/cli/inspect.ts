@@ -1,17 +1,17 @@
 import { HashItem } from '../local/items.js';
-import { type Mark, type MarkName, parseMark, partitionOfMark } from '../local/marks.js';
+import { type Mark, type MarkName, parseMark } from '../local/marks.js';
 import { readFields } from '../redis/partition/registry.js';
 import { US } from '../redis/scripts/prelude.lua.js';
-import { chunksOf } from '../store/redis/chunks.js';
 import { inflate } from '../store/redis/compression.js';
-import { type Header, marksOf, readHeader } from '../store/redis/header.js';
-import { findLost, keyOf } from '../store/redis/shared-marks.js';
+import { marksOf, readHeader } from '../store/redis/header.js';
 import { decodeName } from '../values/keys.js';
 import type { Invocation } from './arguments.js';
-import { type Place, placesOf } from './keys.js';
+import { type Place, placesOf, printKey } from './keys.js';
+import { readResponse, responseRows, type RouteResponse } from './route-response.js';
 import { describePart, partOf, partsIn, type SourcePart } from './sources.js';
 import type { NamedCache, StoredApp } from './stored-app.js';
 import { type Printer, table } from './terminal.js';
+import { lostMarks, timeToLiveOf } from './validity.js';
 
 /** Something that an entry was made from. */
 type Dependency = CachePart | SourcePart;
@@ -52,7 +52,8 @@ export async function inspect(app: StoredApp, invocation: Invocation, printer: P
   const [place] = (await placesOf(app, cache, text, invocation.literal)) as [Place];
   const read = cache.kind === 'set' ? readSet(app, place, invocation.value) : readEntry(app, cache, place);
   const { value, ...findings } = (await read) ?? ABSENT;
-  const report = { cache: name, key: place.id, ...findings, ...(invocation.value && { value }) };
+  const shown = invocation.value && { value, response: readResponse(place.id, value) };
+  const report = { cache: name, key: printKey(place.id), ...findings, ...shown };
   printer.result(report, table(rowsOf(report)));
 }
 
@@ -75,8 +76,9 @@ async function readEntry(app: StoredApp, cache: NamedCache, place: Place): Promi
   if (!header) return { valid: false, reason: 'what Redis has there is no entry of this release' };
 
   const fields = [...items].filter(([field]) => !FLAGS.includes(field));
-  const timeToLive = left < 0 ? null : Math.max(0, left - Number(header.grace));
-  const fault = (await findFault(app, cache, place, header)) ?? (timeToLive === 0 ? 'it has expired' : undefined);
+  const timeToLive = timeToLiveOf(header, left);
+  const [lost] = await lostMarks(app, [marksOf(header, partition.index, cache.stored)]);
+  const fault = lost ? describeLoss(app, lost, cache) : timeToLive === 0 ? 'it has expired' : undefined;
   const sources = header.sources.filter((_, at) => at % 2 === 0).flatMap((mark) => parseMark(mark) ?? []);
   const tags = header.tags.map(decodeName);
   const ownTags = tags.filter((tag) => !tag.startsWith(SOURCES_TAG));
@@ -95,24 +97,6 @@ async function readEntry(app: StoredApp, cache: NamedCache, place: Place): Promi
         ? Object.fromEntries(fields.map(([field, stored]) => [ITEM_NAMES[field] ?? decodeName(field), inflate(stored)]))
         : inflate(header.payload),
   };
-}
-
-/** Names a mark that has lost the token which the entry recorded. */
-async function findFault(app: StoredApp, cache: NamedCache, place: Place, header: Header): Promise<string | undefined> {
-  const tokens = marksOf(header, place.partition.index, cache.stored);
-  for (const partition of app.partitions) {
-    const marks = [...tokens.keys()].filter((mark) => partitionOfMark(mark) === partition.index);
-    if (marks.length === 0) continue;
-    const head = await app.headOf(partition);
-    const generations = { written: head.get('written') ?? '', loaded: head.get('loaded') ?? '' };
-    for (const some of chunksOf(marks)) {
-      const keys = some.map((mark) => keyOf(partition, mark));
-      const texts = await app.send<(string | null)[]>(partition, 'MGET', keys);
-      const lost = findLost(some, tokens, (at) => texts[at], generations);
-      if (lost) return describeLoss(app, lost, cache);
-    }
-  }
-  return undefined;
 }
 
 function describeLoss(app: StoredApp, mark: Mark, own: NamedCache): string {
@@ -141,7 +125,7 @@ export function dependencyOn(app: StoredApp, mark: MarkName): Dependency {
   if (app.sources.has(cache)) return partOf(mark);
   return {
     cache: decodeURIComponent(cache),
-    ...(type === 'key' && { key: subject }),
+    ...(type === 'key' && { key: printKey(subject) }),
     ...(type === 'tag' && { tag: decodeName(subject) }),
   };
 }
@@ -153,8 +137,8 @@ export function describeDependency(dependency: Dependency): string {
   return tag === undefined ? `the cache ${cache}` : `the tag ${tag} of ${cache}`;
 }
 
-function rowsOf(report: Findings & { cache: string; key: string }): string[][] {
-  const { timeToLive, value, bytes, members } = report;
+function rowsOf(report: Findings & { cache: string; key: string; response?: RouteResponse }): string[][] {
+  const { timeToLive, value, bytes, members, response } = report;
   const isFields = typeof value === 'object' && !Array.isArray(value);
   const rows = {
     cache: report.cache,
@@ -167,7 +151,9 @@ function rowsOf(report: Findings & { cache: string; key: string }): string[][] {
     tag: report.tags,
     'depends on': report.dependencies?.map(describeDependency),
     tables: report.watched === false ? UNWATCHED : [],
-    value: isFields ? Object.entries(value).map(([field, text]) => `${field}: ${text}`) : value,
+    ...(response
+      ? responseRows(response)
+      : { value: isFields ? Object.entries(value).map(([field, text]) => `${field}: ${text}`) : value }),
   };
   return Object.entries(rows).flatMap(([label, texts]) => [texts ?? []].flat().map((text) => [label, String(text)]));
 }

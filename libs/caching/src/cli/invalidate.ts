@@ -1,12 +1,13 @@
-import type { MarkName } from '../local/marks.js';
+import { type MarkName, MEMORY_CACHES } from '../local/marks.js';
 import { parseTag } from '../options/call-options.js';
 import { Partition } from '../redis/partition/partition.js';
 import { Unconfirmed } from '../reporting/unconfirmed.js';
 import { migrateFormatOne } from '../store/migration/format-one.js';
+import { chunksOf } from '../store/redis/chunks.js';
 import { clearCache, invalidationOf } from '../store/redis/invalidation-requests.js';
 import type { Invocation } from './arguments.js';
-import { placesOf } from './keys.js';
-import type { StoredApp } from './stored-app.js';
+import { placesOf, routeOf } from './keys.js';
+import type { NamedCache, StoredApp } from './stored-app.js';
 import type { Printer } from './terminal.js';
 
 export async function remove(app: StoredApp, { operands, literal }: Invocation, printer: Printer): Promise<void> {
@@ -28,14 +29,39 @@ export async function remove(app: StoredApp, { operands, literal }: Invocation, 
 export async function invalidateTag(app: StoredApp, { operands, cache }: Invocation, printer: Printer): Promise<void> {
   const [tag] = operands;
   const encoded = parseTag(tag);
-  const named = cache === undefined ? app.caches() : [app.cacheNamed(cache)];
-  const caches = named.filter(({ kind }) => kind !== 'set' && kind !== 'source');
-  if (caches.length === 0) throw new Error('Only value and hash caches have tags, and there is none here.');
-  await confirm(app, (writer) =>
-    caches.map(({ stored }) => writer.invalidateEverywhere({ cache: stored, type: 'tag', subject: encoded })),
-  );
+  const only = cache === undefined ? undefined : app.cacheNamed(cache).stored;
+  const caches = app.cachesWithTags().filter(({ stored }) => stored === (only ?? stored));
+  const memoryCaches = only === undefined && app.registry.has(MEMORY_CACHES);
+  if (caches.length === 0 && !memoryCaches)
+    throw new Error('Only value and hash caches have tags, and there is none here.');
+  // A look that fails must not keep the tag from being invalidated where that is possible.
+  const usedIn = await findUsers(app, caches, encoded).catch(() => undefined);
+  const markIn = (stored: string): MarkName => ({ cache: stored, type: 'tag', subject: encoded });
+  await confirm(app, (writer) => [
+    ...caches.map(({ stored }) => writer.invalidateEverywhere(markIn(stored))),
+    ...(memoryCaches ? [writer.invalidateIn(writer.partition(0), markIn(MEMORY_CACHES))] : []),
+  ]);
   const names = caches.map(({ name }) => name);
-  printer.result({ tag, caches: names }, [`Invalidated the tag ${tag} in ${names.join(', ')}.`]);
+  const reached = [...names, ...(memoryCaches ? ['the memory caches'] : [])].join(', ');
+  printer.result(
+    { tag, caches: names, memoryCaches, usedIn },
+    usedIn?.length === 0
+      ? [
+          `No valid entry ${only ? `of ${cache} ` : ''}in Redis had the tag ${tag}. Check its spelling.`,
+          `Invalidated it anyway in ${reached}, since the command cannot see what is in memory or being loaded.`,
+        ]
+      : [`Invalidated the tag ${tag} in ${reached}.`, ...(usedIn ? [`It had been used in ${usedIn.join(', ')}.`] : [])],
+  );
+}
+
+/** No entry with a tag is valid without the tag's mark. A mark outlasts its entries, so it proves only past use. */
+async function findUsers(app: StoredApp, caches: readonly NamedCache[], tag: string): Promise<string[]> {
+  const looks = app.partitions.map(async (partition) => {
+    const marks = caches.map((cache) => routeOf(partition, cache).markOfTag(tag));
+    return (await Promise.all(chunksOf(marks).map((some) => app.send<unknown[]>(partition, 'MGET', some)))).flat();
+  });
+  const tokens = await Promise.all(looks);
+  return caches.filter((_, at) => tokens.some((found) => found[at] !== null)).map(({ name }) => name);
 }
 
 export async function clear(app: StoredApp, { operands }: Invocation, printer: Printer): Promise<void> {

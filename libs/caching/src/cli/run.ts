@@ -5,6 +5,7 @@ import { doctor } from './doctor.js';
 import { inspect } from './inspect.js';
 import { clear, invalidateTag, remove } from './invalidate.js';
 import { list } from './list.js';
+import { listKeys } from './list-keys.js';
 import { findApp, type StoredApp } from './stored-app.js';
 import { Printer, type Terminal } from './terminal.js';
 import { watch } from './watch.js';
@@ -13,10 +14,15 @@ const ExitCode = { done: 0, failed: 1, misused: 2 } as const;
 
 type Command = (app: StoredApp, invocation: Invocation, printer: Printer) => Promise<void> | void;
 
-const COMMANDS = { list, inspect, remove, 'invalidate-tag': invalidateTag, clear, watch } satisfies Record<
-  string,
-  Command
->;
+const COMMANDS = {
+  list,
+  keys: listKeys,
+  inspect,
+  remove,
+  'invalidate-tag': invalidateTag,
+  clear,
+  watch,
+} satisfies Record<string, Command>;
 
 /** Runs the `coherent-cache` command, and gives its exit code. */
 export async function run(args: string[], terminal: Terminal): Promise<number> {

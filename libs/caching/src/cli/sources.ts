@@ -18,6 +18,7 @@ export interface SourcePart {
 /** The forms that postgres/marks.ts lists. */
 const MARK_ID = /^([^:?]*)(?::(\*)|:(.*)|\?(.*))?$/;
 const HASH = /\b(?=\d*[a-f])[\da-f]{16}\b/g;
+const MOST_VALUES_SHOWN = 5;
 const TOO_MANY = 'it read too many rows to list them';
 
 /** What processes tell each other travels as the removal of such a key. */
@@ -59,12 +60,29 @@ export async function partsIn(marks: readonly MarkName[]): Promise<SourcePart[]>
   });
 }
 
-export function describePart({ source, part, table, column, value = '', why }: SourcePart): string {
+export function describePart(described: SourcePart): string {
+  const { source, part, table, why } = described;
+  if (part === 'rows') return describeRows([described]);
   const subject = {
     database: `the whole of ${source}`,
     table: `the whole table ${table} in ${source}`,
-    rows: `the rows of ${table} with ${column} = ${value.replaceAll(HASH, '(hashed) $&')} in ${source}`,
     definition: `the definition or all rows of ${table} in ${source}`,
   }[part];
   return why ? `${subject}, because ${why}` : subject;
+}
+
+/** Takes rows of one table. */
+export function describeRows(rows: readonly SourcePart[]): string {
+  const [{ source, table }] = rows as [SourcePart];
+  const conditions = [...new Set(rows.map(({ column = '' }) => column))].sort().map((column) => {
+    const values = rows.flatMap((row) => (row.column === column ? (row.value ?? '') : [])).sort(byNumber);
+    const shown = values.slice(0, MOST_VALUES_SHOWN).map((value) => value.replaceAll(HASH, '(hashed) $&'));
+    const more = values.length - shown.length;
+    return `${column} = ${shown.join(column.includes(', ') ? ' or ' : ', ')}${more > 0 ? ` and ${more} more` : ''}`;
+  });
+  return `the rows of ${table} with ${conditions.join('; ')} in ${source}`;
+}
+
+function byNumber(one: string, other: string): number {
+  return one.length - other.length || (one < other ? -1 : 1);
 }

@@ -60,6 +60,10 @@ export class StoredApp {
     return caches.sort((one, other) => one.name.localeCompare(other.name));
   }
 
+  cachesWithTags(): NamedCache[] {
+    return this.caches().filter(({ kind }) => kind !== 'set' && kind !== 'source');
+  }
+
   cacheNamed(name: string): NamedCache {
     const caches = this.caches();
     const cache = caches.find(({ stored }) => stored === escapeName(name));

@@ -3,6 +3,8 @@ export interface Terminal {
   readonly environment: Readonly<Record<string, string | undefined>>;
   out(line: string): unknown;
   error(line: string): unknown;
+  /** Waits until the reader has taken the output so far. `false` if it has gone. */
+  flush(): Promise<boolean>;
   /** From now on the user's Ctrl-C aborts this signal, and no longer ends the process. */
   interruption(): AbortSignal;
 }

@@ -1,17 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type CacheListener, dispatch } from '../invalidation/records.js';
-import type { MarkName } from '../local/marks.js';
 import type { PartitionKeys } from '../redis/key-layout.js';
 import { idBefore, isLater, parseEntry, type StreamEntry, timeOf } from '../redis/partition/position.js';
 import { Stream } from '../redis/partition/stream.js';
 import type { Invocation } from './arguments.js';
-import { dependencyOn, describeDependency } from './inspect.js';
-import { isMessage } from './sources.js';
+import { ChangeLines } from './change-lines.js';
 import type { StoredApp } from './stored-app.js';
 import type { Printer } from './terminal.js';
 
 const POLL_INTERVAL = 200;
 const PAGE = 256;
+/** Lines wait in memory for the end of a round, so a busy stream must not draw it out. */
+const MOST_PAGES = 16;
 
 type RawEntry = [id: string, fields: string[]];
 
@@ -19,21 +19,28 @@ type RawEntry = [id: string, fields: string[]];
 export async function watch(app: StoredApp, { cache }: Invocation, printer: Printer): Promise<void> {
   const only = cache === undefined ? undefined : app.cacheNamed(cache).stored;
   const signal = printer.terminal.interruption();
-  const readers = app.partitions.map((partition) => new PartitionWatcher(app, partition, only, printer));
+  const lines = new ChangeLines(app, printer);
+  const readers = app.partitions.map((partition) => new PartitionWatcher(app, partition, only, lines));
   await Promise.all(readers.map((reader) => reader.start()));
   printer.note(`Watching ${app.settings.appName}. Press Ctrl-C to stop.`);
-  for (let isFailing = false; await sleep(POLL_INTERVAL, true, { signal }).catch(() => false);) {
+  let [isFailing, pause] = [false, POLL_INTERVAL];
+  while ((await printer.terminal.flush()) && (await sleep(pause, true, { signal }).catch(() => false))) {
+    const began = performance.now();
     // The registry comes first, since it tells a new source from a cache.
     const rounds: PromiseSettledResult<unknown>[] = await Promise.allSettled([app.refresh()]);
     if (rounds[0]?.status === 'fulfilled')
-      rounds.push(...(await Promise.allSettled(readers.map((reader) => reader.catchUp(signal)))));
+      rounds.push(...(await Promise.allSettled(readers.map((reader) => reader.catchUp()))));
     const failure = rounds.find((round) => round.status === 'rejected');
     if (isFailing === !failure) printer.note(failure ? (failure.reason as Error).message : 'Redis answers again.');
     isFailing = !!failure;
+    pause = !failure && readers.some(({ isBehind }) => isBehind) ? 0 : POLL_INTERVAL;
+    lines.print(began);
   }
+  lines.print(Infinity);
 }
 
 class PartitionWatcher {
+  isBehind: boolean = false;
   /** The last entry that was read of each stream. */
   private readonly cursors: Map<string, string> = new Map();
   /** A stream that joins later is read from where the others stood at the start. */
@@ -43,7 +50,7 @@ class PartitionWatcher {
     private readonly app: StoredApp,
     private readonly partition: PartitionKeys,
     private readonly only: string | undefined,
-    private readonly printer: Printer,
+    private readonly lines: ChangeLines,
   ) {}
 
   async start(): Promise<void> {
@@ -54,8 +61,13 @@ class PartitionWatcher {
     }
   }
 
-  async catchUp(signal: AbortSignal): Promise<void> {
-    for (const stream of this.streams()) while (!signal.aborted && (await this.readPage(stream)) === PAGE);
+  async catchUp(): Promise<void> {
+    this.isBehind = false;
+    for (const stream of this.streams()) {
+      let pages = 0;
+      while (pages < MOST_PAGES && (await this.readPage(stream)) === PAGE) pages++;
+      this.isBehind ||= pages === MOST_PAGES;
+    }
   }
 
   private streams(): Stream[] {
@@ -71,31 +83,19 @@ class PartitionWatcher {
     const page = (await this.app.send<[string, RawEntry[]][] | null>(this.partition, 'XREAD', args))?.[0]?.[1] ?? [];
     const entries = page.map((raw) => parseEntry(raw, format)).filter(({ id }) => id !== cursor);
     const [first] = entries;
-    if (first && cursor && entries.length === page.length) this.printGap(first, topic);
+    if (first && cursor && entries.length === page.length) this.lines.addGap(timeAt(first), topic);
     for (const entry of entries) {
-      this.print(entry, topic);
+      this.hear(entry, topic);
       this.cursors.set(key, entry.id);
     }
     return page.length;
   }
 
-  private print(entry: StreamEntry, topic: string): void {
-    const invalidated = (mark: MarkName): void => {
-      // A tag or a whole cache is invalidated in every partition, and a cache with two topics on both.
-      const [firstTopic = topic] = this.app.registry.get(mark.cache)?.uses.keys() ?? [];
-      const isRepeat = topic !== firstTopic || (mark.type !== 'key' && this.partition.index > 0);
-      if (isRepeat || (this.only ?? mark.cache) !== mark.cache) return;
-      if (this.app.sources.has(mark.cache) && isMessage(mark)) return;
-      const [at, subject] = [timeAt(entry), dependencyOn(this.app, mark)];
-      this.printer.result({ at, scope: mark.type, ...subject }, [`${at}  ${describeDependency(subject)}`]);
-    };
-    const listener: CacheListener = { invalidated };
-    if (!dispatch(entry.data ?? '?', this.partition.index, { get: () => listener }, false)) this.printGap(entry, topic);
-  }
-
-  private printGap(entry: StreamEntry, stored: string): void {
-    const [at, topic] = [timeAt(entry), decodeURIComponent(stored)];
-    this.printer.result({ at, scope: 'gap', topic }, [`${at}  a gap: Redis has lost or trimmed a part of ${topic}`]);
+  private hear(entry: StreamEntry, topic: string): void {
+    const at = timeAt(entry);
+    const listener: CacheListener = { invalidated: (mark) => this.lines.add(at, mark) };
+    const get = (cache: string): CacheListener | undefined => ((this.only ?? cache) === cache ? listener : undefined);
+    if (!dispatch(entry.data ?? '?', this.partition.index, { get }, false)) this.lines.addGap(at, topic);
   }
 }
 
