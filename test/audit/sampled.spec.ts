@@ -2,7 +2,7 @@ import { describe, expect, it, jest } from '@jest/globals';
 import { NotFoundException } from '@nestjs/common';
 import { keysUpTo, useFleet } from '../faults/fleet.js';
 import { eventually, gate } from '../rig/index.js';
-import { BOUND, finishChecks, idle, reported } from './support.js';
+import { BOUND, finishChecks, idle, mismatchOf, reported } from './support.js';
 
 const fleet = useFleet();
 
@@ -238,6 +238,38 @@ describe('an audit beside other processes', () => {
     expect([a.items.stats().audits > 0, a.eventsOf('mismatch')]).toEqual([true, []]);
     held.open();
     await transaction;
+  });
+
+  describe('of a cache in memory, which a tag of the whole app reaches', () => {
+    async function tagged() {
+      const policy = { provider: 'memory', audit: 'strict' } as const;
+      const a = await fleet.node({ policy, streams: { notifyEnabled: false } });
+      const fill = () => a.items.getOrAdd('k', () => 1, { tags: ['t'] });
+      return { a, b: await fleet.node(), fill, hit: () => a.items.getOrAdd('k', () => 2) };
+    }
+
+    it('hears of that tag before it reports', async () => {
+      const { a, b, fill, hit } = await tagged();
+      await fill();
+      await b.factory.invalidateTag('t');
+      expect(await hit()).toBe(1);
+      expect(a.items.stats()).toMatchObject({ audits: 1, mismatches: 0 });
+    });
+
+    it('waits for a transaction that is going to invalidate it, and for no other', async () => {
+      const { a, b, fill, hit } = await tagged();
+      const held = gate();
+      const transaction = b.factory.transaction(() => b.factory.invalidateTag('t').then(() => held.wait()));
+      await held.reached;
+      await a.advance(BOUND);
+      await a.settle();
+      await fill();
+      expect(await hit()).toBe(1);
+      await a.items.set('other', 1, { tags: ['u'] });
+      await mismatchOf(a.items.getOrAdd('other', () => 2));
+      held.open();
+      await transaction;
+    });
   });
 
   it('reports nothing across an outage, after which an invalidation may still be owed', async () => {

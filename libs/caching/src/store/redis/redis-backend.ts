@@ -4,12 +4,14 @@ import type { TopicFeeds } from '../../invalidation/topic-feeds.js';
 import {
   CacheMarks,
   EVERY_CACHE,
+  inEveryCache,
   type Invalidation,
   isPrivate,
   type Mark,
   markName,
   MEMORY_CACHES,
   partitionOfMark,
+  typeOfMark,
 } from '../../local/marks.js';
 import type { ResolvedPolicy } from '../../options/settings.js';
 import { escapeName } from '../../redis/key-layout.js';
@@ -31,6 +33,8 @@ import { Turns } from './turns.js';
 
 /** For a pin whose only purpose is to catch up. */
 const BRIEFLY = 1000;
+
+const isTagInMemory = (mark: Mark): boolean => isPrivate(mark) && ['tag', 'any'].includes(typeOfMark(mark));
 
 /** What the Redis stores of one app share: the partitions, the marks, the backlog and the background work. */
 export class RedisBackend implements OtherCaches, PendingChanges {
@@ -132,9 +136,14 @@ export class RedisBackend implements OtherCaches, PendingChanges {
     const { outages } = this;
     return async (marks) => {
       const shared = marks.filter((mark) => !isPrivate(mark));
-      const partitions = [...new Set(shared.map(partitionOfMark))].map((index) => this.partition(index));
+      // A tag of the whole app also reaches the `memory` caches of other processes.
+      const memoryFeed = marks.some(isTagInMemory) ? this.memoryFeed : undefined;
+      const partitions = new Set(shared.map((mark) => this.partition(partitionOfMark(mark))));
+      if (memoryFeed) partitions.add(memoryFeed.partition);
+      const reachable = [...shared, ...marks.filter(isTagInMemory).map(inEveryCache)];
       // An intent closes behind its invalidations, so they have to be heard of after this look.
-      if ((await Promise.all(partitions.map((it) => isAnyIntended(it, shared)))).includes(true)) return true;
+      if ((await Promise.all([...partitions].map((it) => isAnyIntended(it, reachable)))).includes(true)) return true;
+      if (memoryFeed && !(await this.marks.catchUp(memoryFeed, MEMORY_CACHES, BRIEFLY))) return true;
       // After an outage, other processes may still be delivering what they have kept.
       return !(await this.marks.pin(shared, BRIEFLY)) || this.outages !== outages;
     };

@@ -42,6 +42,11 @@ export class SharedMarks {
     return pinned && !(await Promise.all(pinned)).includes(false) ? tokens : undefined;
   }
 
+  /** The same for a cache that has no marks in Redis. Says whether it could. */
+  catchUp(feed: Feed, cache: string, lifetime: number): Promise<boolean> {
+    return this.pinGroup({ feed, cache, marks: [] }, lifetime, new Map());
+  }
+
   /** Whether this process hears of the mark on this feed. */
   isOn(feed: Feed, mark: Mark): boolean {
     return this.feedsOf(mark.slice(mark.indexOf('@') + 1, mark.indexOf(':')))[partitionOfMark(mark)] === feed;
