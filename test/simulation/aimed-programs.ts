@@ -103,6 +103,31 @@ export class AimedPrograms extends Programs {
     return { do: 'invalidateTag', tag, ...(!chance.happens(this.if('appTags', 0.3)) && { cache: key.cache }) };
   }
 
+  /**
+   * A change whose invalidation is slow, or never comes, and a call whose hit the audit checks meanwhile. The first of the
+   * gates lets the change commit, and the second lets the cache know.
+   */
+  slowInvalidation(): { change: Action; hit: Action; gates: [commit: number, tell: number] } {
+    const { chance } = this;
+    const key = chance.pick(this.keys);
+    const gates: [number, number] = [++this.gates, ++this.gates];
+    const [pause, gate] = [{ do: 'pause', gate: gates[0] } as const, gates[1]];
+    const after = (action: Action): Action => ({ do: 'leaveBehind', gate: gates[0], body: [action] });
+    const isByTag = key.tags.length > 0 && chance.happens(this.if('appTags', 0.5));
+    const invalidation: Change = isByTag ? { do: 'invalidateTag', tag: chance.pick(key.tags) } : { do: 'remove', key };
+    const write = chance.happens(0.5) ? invalidation : this.changeOf(key);
+    const change = chance.weigh<Action>([
+      [1, () => after({ do: 'update', change: invalidation })],
+      [3, () => after({ do: 'update', change: invalidation, gate })],
+      [3, () => after(write)],
+      [3, () => ({ do: 'transaction', body: [write, pause], commits: true, lingers: gate })],
+    ]);
+    const body = chance.happens(0.3) && key !== this.keys[0] ? [this.load(this.keys[0]!, 2, false)] : [];
+    const hit: Action =
+      this.kindOf(key) === 'set' ? this.get(key) : { do: 'getOrAdd', keys: [key], body, outcome: 'value' };
+    return { change, hit, gates };
+  }
+
   /** It moves the log and the streams on, and invalidates nothing. */
   idleChange(key: Key = this.keys.at(-1)!): Change {
     return { do: 'invalidateTag', tag: 'unused', ...(this.kindOf(key) !== 'set' && { cache: key.cache }) };

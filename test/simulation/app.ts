@@ -1,10 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
+import type { CacheEvent } from 'nestjs-coherent-cache';
 import type * as Standalone from 'nestjs-coherent-cache/standalone';
 import type { Checker } from './checker.js';
 import type { QueryRunner } from './database.js';
 import { FIRST_PORT } from './network.js';
 import { type Action, type Change, FIELDS, type Key, type Setting } from './plan.js';
 import type { Call, Load, Origin, Read, Transaction } from './records.js';
+import type { Commit, Source } from './source.js';
 import { describeCall, describeChange } from './story.js';
 import { Transactions } from './transactions.js';
 import { virtual } from './virtual-process.js';
@@ -19,6 +21,7 @@ export interface Stage {
   readonly library: Library;
   readonly setting: Setting;
   readonly checker: Checker;
+  readonly source: Source;
   /** The number of the value that each member of a set is. */
   readonly members: Map<string, number>;
   pause(gate: number, app: App): Promise<void>;
@@ -48,17 +51,21 @@ export class App {
   private readonly transactions: Transactions;
   private readonly caches = new Map<string, AnyCache>();
   private readonly checker: Checker;
+  /** By cache, as its `stats()` last had them. */
+  private readonly loadCounts = new Map<string, number>();
+  private readonly mismatches = new Set<string>();
 
   constructor(
     readonly name: string,
     private readonly stage: Stage,
   ) {
-    const { masters, caches, usesRunners } = stage.setting;
+    const { masters, caches, usesRunners, audit } = stage.setting;
     const address = { host: name, port: FIRST_PORT };
     const redis = masters > 1 ? { cluster: [address], partitions: masters } : address;
     this.checker = stage.checker;
-    this.caching = stage.library.createCaching({ appName: 'app', redis }, { logger: SILENT });
-    this.transactions = new Transactions(this, stage.checker);
+    this.caching = stage.library.createCaching({ appName: 'app', redis, defaultPolicy: { audit } }, { logger: SILENT });
+    if (audit) this.caching.events$.subscribe((event) => this.hear(event));
+    this.transactions = new Transactions(this, stage.checker, stage.source);
     if (usesRunners) this.caching.followTransactions(this.transactions.database);
     for (const cache of caches) if (!cache.isLate) this.cache(cache.name);
   }
@@ -71,6 +78,34 @@ export class App {
   readEverything(): void {
     const keys = this.stage.setting.keys.filter(({ cache }) => this.caches.has(cache));
     this.start([{ do: 'together', body: keys.map((key) => ({ do: 'get', key })) }]);
+  }
+
+  /** How many hits have been checked against their loaders. */
+  get audits(): number {
+    return [...this.caches.values()].reduce((sum, cache) => sum + cache.stats().audits, 0);
+  }
+
+  private hear(event: CacheEvent): void {
+    if (!this.isAlive) return;
+    if (event.type === 'mismatch') {
+      this.mismatches.add(`${event.cache}/${event.key}`);
+      this.tell(`reports a mismatch of ${event.cache}/${event.key} in ${event.paths.join(', ')}`);
+    }
+    this.stage.source.hear(this.name, event);
+  }
+
+  /** For a loader that is starting. The statistics have counted it by then, unless it runs for the audit. */
+  private isForAudit(cache: string): boolean {
+    if (!this.stage.setting.audit) return false;
+    const [before = 0, { loads }] = [this.loadCounts.get(cache), this.cache(cache).stats()];
+    this.loadCounts.set(cache, loads);
+    return loads === before;
+  }
+
+  /** The checker has judged its event. */
+  private isReportedMismatch(error: unknown): boolean {
+    const { name, cache, key } = error as Standalone.CacheMismatchError;
+    return name === 'CacheMismatchError' && this.mismatches.has(`${cache}/${key}`);
   }
 
   private watch(program: Promise<unknown>): void {
@@ -105,6 +140,8 @@ export class App {
         return this.read(action, scope);
       case 'refresh':
         return this.cache(action.key.cache).refresh(action.key.id);
+      case 'update':
+        return this.update(action, scope);
       case 'pause':
         return this.stage.pause(action.gate, this);
       case 'together':
@@ -113,7 +150,7 @@ export class App {
         return void this.watch(this.stage.pause(action.gate, this).then(() => this.run(action.body, scope)));
       case 'transaction':
       case 'runner':
-        return this.transactions.run(action.do, action.body, action.commits);
+        return this.transactions.run(action);
       case 'savepoint':
         return this.transactions.savepoint(action.body, action.commits, scope);
       case 'borrowRunner': {
@@ -136,6 +173,7 @@ export class App {
       app: this.name,
       keys,
       loads: 'keys' in action,
+      isInCheck: scope.loads[0]?.isCheck ?? false,
       began: checker.tick(),
       beganAt: virtual.elapsed,
       turn: virtual.turn,
@@ -148,7 +186,8 @@ export class App {
     try {
       answers = await ('keys' in action ? this.load(action, call, scope) : this.get(action.do, action.key, item));
     } catch (error) {
-      if (!(error instanceof LoaderFailure) && !(plan.kind === 'set' && isUnavailable(error))) throw error;
+      const isExpected = this.isReportedMismatch(error) || (plan.kind === 'set' && isUnavailable(error));
+      if (!(error instanceof LoaderFailure) && !isExpected) throw error;
       // A batch does not say which of its keys has failed.
       answers = error instanceof LoaderFailure && keys.length === 1 ? [error] : [];
     }
@@ -181,6 +220,7 @@ export class App {
         (it) =>
           'load' in it &&
           it.load.outcome === 'nothing' &&
+          (!it.load.isCheck || it.load.call === call) &&
           it.load.ended > this.checker.rested &&
           it.load.keys.includes(key),
       );
@@ -194,16 +234,20 @@ export class App {
 
   private async load(action: Extract<Action, { keys: Key[] }>, call: Call, scope: Scope): Promise<unknown[]> {
     const { checker } = this;
-    const { keys, body, outcome } = action;
+    const { keys, body } = action;
     const [first] = keys as [Key];
-    const loader = async (missing: Key[]): Promise<unknown> => {
+    const loader = async <T>(missing: Key[], give: (rows: Map<Key, unknown>) => T): Promise<T> => {
       const { transaction } = scope;
+      const isForAudit = this.isForAudit(first.cache);
+      // A row that is cached is in the source too.
+      const outcome = isForAudit && action.outcome === 'nothing' ? 'value' : action.outcome;
       const never = { ended: Infinity, endedInTurn: Infinity };
       const load: Load = {
         app: this.name,
         call,
         keys: missing,
         outcome,
+        isCheck: isForAudit || call.isInCheck,
         began: checker.tick(),
         calls: [],
         reads: [],
@@ -212,42 +256,61 @@ export class App {
       };
       const origin = { number: checker.origins.length, load };
       checker.origins.push(origin);
-      checker.loads.push(load);
-      this.tell(`the loader of ${call.text} starts on #${origin.number}`);
+      if (!load.isCheck) checker.loads.push(load);
+      this.tell(`the loader of ${call.text} starts on #${origin.number}${isForAudit ? ', for the audit' : ''}`);
+      const rowOf = (key: Key) => this.valueOf(key, origin.number, undefined, outcome === 'refused');
+      const rows = new Map(missing.map((key) => [key, outcome === 'nothing' ? undefined : rowOf(key)]));
       await this.run(body, { ...scope, loads: [load, ...scope.loads] });
       [load.ended, load.endedInTurn] = [checker.tick(), virtual.turn];
       if (outcome === 'failure') throw new LoaderFailure(origin);
-      return outcome === 'nothing' ? undefined : this.valueOf(first, origin.number, outcome === 'refused');
+      return give(rows);
     };
     const options = {
       tags: first.hasResultTags ? () => first.tags : first.tags,
-      ...(outcome === 'expired' && { ttl: () => 0 }),
+      ...(action.outcome === 'expired' && { ttl: () => 0 }),
     };
     const cache = this.cache(first.cache);
-    if (action.do === 'getOrAdd') return [await cache.getOrAdd(first.id, () => loader(keys), options)];
-    const loadMany = (missing: Key[]) => loader(missing).then((value) => new Map(missing.map((key) => [key, value])));
+    const loadOne = () => loader(keys, (rows) => rows.get(first));
+    const loadMany = (missing: Key[]) => loader(missing, (rows) => [...rows]).then((rows) => new Map(rows));
+    if (action.do === 'getOrAdd') return [await cache.getOrAdd(first.id, loadOne, options)];
     const found = await cache.getOrAddMany(keys, loadMany, { ...options, key: ({ id }) => id });
     return keys.map((key) => found.get(key));
   }
 
-  private valueOf(key: Key, number: number, isRefused = false): object {
-    const value = isRefused ? { number, refused() {} } : { number };
+  /** Without a version, it has those that the source has now. */
+  private valueOf(key: Key, number: number, version: number | undefined, isRefused = false): any {
+    const { setting, source } = this.stage;
+    const valueIn = (field?: string): object => ({
+      number,
+      ...(setting.audit && { [`v${version ?? source.versionOf(key, field)}`]: true }),
+      ...(isRefused && { refused() {} }),
+    });
     return this.checker.cacheOf(key.cache).kind === 'hash'
-      ? Object.fromEntries(FIELDS.map((field) => [field, value]))
-      : value;
+      ? Object.fromEntries(FIELDS.map((field) => [field, valueIn(field)]))
+      : valueIn();
   }
 
-  private async write(change: Change, scope: Scope): Promise<void> {
-    const { checker } = this;
+  private async update({ change, gate }: Extract<Action, { do: 'update' }>, scope: Scope): Promise<void> {
+    const { source } = this.stage;
+    const commit = source.commit(change, source.nextVersion());
+    this.tell(`commits v${commit.version}`);
+    if (gate) await this.stage.pause(gate, this).then(() => this.write(change, scope, commit));
+  }
+
+  private async write(change: Change, scope: Scope, commit?: Commit): Promise<void> {
+    const { checker, source } = this.stage;
     const isOnSet = checker.isOnSet(change);
     const transaction = isOnSet ? undefined : scope.transaction;
     const value = change.do === 'set' || change.do === 'put' ? checker.origins.length : undefined;
-    const write = checker.beginWrite(this.name, { change, within: scope.loads, value, phase: transaction && 'inside' });
+    const [version, phase] = [commit?.version ?? source.nextVersion(), transaction && ('inside' as const)];
+    const write = checker.beginWrite(this.name, { change, within: scope.loads, value, version, phase });
+    if (commit) commit.write = write;
+    else if (!transaction) source.commit(change, version, write);
     if (value !== undefined) checker.origins.push({ number: value, write, transaction });
     transaction?.writes.push(write);
     const text = describeChange(change) + (value === undefined ? '' : ` as #${value}`);
     this.tell(`calls ${text}`);
-    const accepted = await this.send(change, value!, isOnSet).catch((error: unknown) => {
+    const accepted = await this.send(change, value!, version, isOnSet).catch((error: unknown) => {
       if (isOnSet && isUnavailable(error)) return false;
       throw error;
     });
@@ -257,18 +320,20 @@ export class App {
     this.tell(`${text} resolves ${accepted}`);
   }
 
-  private send(change: Change, number: number, isOnSet: boolean): Promise<boolean> {
+  private send(change: Change, number: number, version: number, isOnSet: boolean): Promise<boolean> {
     if (change.do === 'clear') return this.cache(change.cache).clear();
     if (change.do === 'invalidateTag')
       return (change.cache ? this.cache(change.cache) : this.caching).invalidateTag(change.tag);
     const { id, tags } = change.key;
     const cache = this.cache(change.key.cache);
     if (!('item' in change))
-      return change.do === 'set' ? cache.set(id, this.valueOf(change.key, number), { tags }) : cache.remove(id);
+      return change.do === 'set'
+        ? cache.set(id, this.valueOf(change.key, number, version), { tags })
+        : cache.remove(id);
     const { item } = change;
     if (!isOnSet)
       return change.do === 'put'
-        ? cache.set(id, { [item]: { number } }, { mode: 'merge' })
+        ? cache.set(id, { [item]: this.valueOf(change.key, number, version)[item] }, { mode: 'merge' })
         : cache.removeFields(id, [item]);
     if (change.do === 'put') this.stage.members.set(item, number);
     return (change.do === 'put' ? cache.add(id, item) : cache.removeMember(id, item)).then(() => true);

@@ -10,7 +10,7 @@ import type { Call, Load, Origin, Read, Transaction, Violation, Write } from './
 import { describeChange } from './story.js';
 import { virtual } from './virtual-process.js';
 
-const STALENESS_BOUND = 6000;
+export const STALENESS_BOUND = 6000;
 
 export class Checker {
   readonly violations: Violation[] = [];
@@ -31,7 +31,7 @@ export class Checker {
     return ++this.ticks;
   }
 
-  beginWrite(app: string, what: Pick<Write, 'change' | 'within' | 'value' | 'phase'>): Write {
+  beginWrite(app: string, what: Pick<Write, 'change' | 'within' | 'value' | 'version' | 'phase'>): Write {
     const never = { resolved: Infinity, confirmed: Infinity, confirmedAt: Infinity };
     const write = { ...what, ...never, app, began: this.tick(), turn: virtual.turn, heard: new Map() };
     this.writes.push(write);
@@ -45,6 +45,10 @@ export class Checker {
   isOnSet(change: Change): boolean {
     const name = 'key' in change ? change.key.cache : change.cache;
     return name !== undefined && this.cacheOf(name).kind === 'set';
+  }
+
+  reaches(write: Write, app: string, key: Key): boolean {
+    return this.covers(write, app, key, undefined, key.tags);
   }
 
   report(rule: string, text: string): void {
@@ -61,6 +65,8 @@ export class Checker {
       if (!keys.includes(key)) return report('Wrong key', `which is no value of ${nameOf(key)}`);
       // What its own loader has read was judged then.
       if ('load' in origin && origin.load.call === call) continue;
+      if ('load' in origin && origin.load.isCheck && !call.isInCheck)
+        return report('Value of a check', 'which was loaded only for the audit');
       if (this.isUncommitted(origin, call))
         return report(
           'load' in origin && !origin.load.transaction ? 'Promise 9, privacy of a source' : 'Promise 9, privacy',

@@ -3,6 +3,7 @@ import { Checker } from './checker.js';
 import { Network } from './network.js';
 import { appName, type Move, type Plan, type Setting } from './plan.js';
 import type { Violation } from './records.js';
+import { Source } from './source.js';
 import { describeMove } from './story.js';
 import { virtual } from './virtual-process.js';
 import type { VirtualRedis } from './virtual-redis.js';
@@ -26,6 +27,7 @@ export interface Result {
   readonly plan: Plan;
   readonly violation: Violation | undefined;
   readonly answers: number;
+  readonly audits: number;
   readonly fingerprint: string;
 }
 
@@ -33,6 +35,7 @@ export interface Result {
 export class History implements Stage {
   readonly library: Library;
   readonly checker: Checker;
+  readonly source: Source;
   readonly network: Network;
   readonly members = new Map<string, number>();
   readonly tell: Telling['tell'];
@@ -51,6 +54,7 @@ export class History implements Stage {
     this.library = rig.library;
     this.tell = tell && ((line) => tell(`      ${line}`));
     this.checker = new Checker(setting);
+    this.source = new Source(setting, this.checker);
     this.network = new Network(rig.redis, setting, trace);
     this.headline = tell;
   }
@@ -90,6 +94,7 @@ export class History implements Stage {
       plan: { setting, moves },
       violation,
       answers: checker.answers,
+      audits: this.apps.reduce((sum, { audits }) => sum + audits, 0),
       fingerprint: network.fingerprint.digest('hex'),
     };
   }
@@ -103,6 +108,7 @@ export class History implements Stage {
     const { network, checker } = this;
     if (['wait', 'cut', 'evict', 'lose', 'trim', 'flush', 'kill'].includes(move.move))
       checker.troubled = Math.min(checker.troubled, checker.tick());
+    if (move.move === 'evict' || move.move === 'flush') this.source.hasLostKeys = true;
     switch (move.move) {
       case 'call':
         return this.apps.find(({ name }) => name === move.app)?.start(move.body);
@@ -188,7 +194,7 @@ export class History implements Stage {
     this.headline?.(`  At last: ${describeMove({ move: 'rest' })}`);
     await this.rest();
     const isHeard = checker.writes.every(({ heard, phase }) => phase === 'inside' || heard.size > 0);
-    if (isHeard && checker.troubled === Infinity) return;
+    if (isHeard && checker.troubled === Infinity && !this.setting.audit) return;
     if (checker.violations.length > 0) return;
     this.headline?.(`  ${RECOVERY_TIME / 1000} s pass, and each app reads every key again.`);
     network.held.clear();

@@ -21,6 +21,7 @@ const USAGE = `Usage: npm run simulate -- [options]
   --library <folder>  Another build, such as its dist/esm.
   --with <a,b>        Use these in every history: ${FAMILIES.join(', ')}.
   --without <a,b>     Use these in none.
+  --audit <when>      Whether a seed gives a history with the audit: never, only, or by default also, for every fourth.
   --ignore <pattern>  Pass over failures whose rule matches.
   --brief             Name each failure, without its story.
   --trace             Show every request, reply and ring in a story.`;
@@ -30,7 +31,16 @@ function readOptions() {
   const flag = { type: 'boolean' } as const;
   const numbers = { seed: text, seconds: text, histories: text, failures: text };
   const { values } = parseArgs({
-    options: { ...numbers, library: text, with: text, without: text, ignore: text, brief: flag, trace: flag },
+    options: {
+      ...numbers,
+      library: text,
+      with: text,
+      without: text,
+      audit: text,
+      ignore: text,
+      brief: flag,
+      trace: flag,
+    },
   });
   const number = (name: keyof typeof numbers, fallback: number): number => {
     if (values[name] === undefined) return fallback;
@@ -42,8 +52,11 @@ function readOptions() {
     for (const name of names) if (!FAMILIES.includes(name)) throw new Error(`There is no family "${name}".`);
     return names;
   };
+  const { audit = 'also' } = values;
+  if (!['never', 'only', 'also'].includes(audit)) throw new Error(`--audit cannot be "${audit}".`);
   return {
     ...values,
+    audit,
     with: families(values.with),
     without: families(values.without),
     ignore: values.ignore === undefined ? undefined : new RegExp(values.ignore),
@@ -66,6 +79,7 @@ async function tellStory(rig: Rig, failure: Result, options: Options): Promise<v
   const same = (['with', 'without', 'library'] as const).flatMap((name) =>
     options[name]?.length ? ` --${name} ${String(options[name])}` : [],
   );
+  if (plan.setting.audit) same.push(' --audit only');
   console.log(`Replay: npm run simulate -- --seed ${plan.setting.seed} --histories 1${same.join('')}\n`);
 }
 
@@ -86,23 +100,38 @@ async function simulate(options: Options): Promise<number> {
   const time = (): string => `${seconds().toFixed(1)} s (${processorSeconds().toFixed(1)} s of this process's CPU)`;
   let fingerprint = 'none';
   let [histories, answers, failures] = [0, 0, 0];
+  const audited = { histories: 0, checks: 0, reported: 0, forgotten: 0 };
+  const fails = ({ violation }: Result): boolean => violation !== undefined && !options.ignore?.test(violation.rule);
+  const play = async (seed: number, isAudited: boolean): Promise<Result> => {
+    const scheduler = new Scheduler(seed, options, isAudited);
+    const history = new History(rig, scheduler.setting);
+    const result = await history.play(scheduler.moves(history));
+    answers += result.answers;
+    audited.histories += Number(isAudited);
+    audited.checks += result.audits;
+    audited.reported += history.source.reported;
+    audited.forgotten += history.source.forgotten;
+    return result;
+  };
   while (histories < options.histories && seconds() < options.seconds && failures < options.failures) {
     // The library makes errors as a matter of course, and their stacks are slow.
     Error.stackTraceLimit = 0;
     const seed = options.seed + histories++;
-    const scheduler = new Scheduler(seed, options);
-    const history = new History(rig, scheduler.setting);
-    const result = await history.play(scheduler.moves(history));
-    answers += result.answers;
+    let result = await play(seed, options.audit === 'only');
     fingerprint = result.fingerprint.slice(0, 12);
-    if (!result.violation || options.ignore?.test(result.violation.rule)) continue;
+    if (!fails(result) && options.audit === 'also' && seed % 4 === 0) result = await play(seed, true);
+    if (!fails(result)) continue;
     failures++;
-    console.log(`Seed ${seed} fails (${result.violation.rule}), after ${histories} histories and ${time()}.`);
+    console.log(`Seed ${seed} fails (${result.violation!.rule}), after ${histories} histories and ${time()}.`);
     if (!options.brief) await tellStory(rig, result, options);
   }
   console.log(
     `${histories} histories from seed ${options.seed} in ${time()}: ${answers} answers, ` +
       `${failures} failures, last fingerprint ${fingerprint}.`,
+  );
+  console.log(
+    `${audited.histories} histories with the audit: ${audited.checks} checks, ` +
+      `${audited.reported} true mismatches, ${audited.forgotten} of them with no invalidation at all.`,
   );
   return failures;
 }

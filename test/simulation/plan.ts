@@ -61,6 +61,8 @@ export interface Setting {
   /** How many steps a `SCAN` takes, as on a server with many other keys. */
   readonly scanPages: number;
   readonly usesRunners: boolean;
+  /** The policy of every cache. With it, values have the versions of a source of truth. */
+  readonly audit?: 1 | 'strict';
   readonly caches: readonly CachePlan[];
   readonly keys: readonly Key[];
 }
@@ -81,13 +83,16 @@ export type Action =
   | { do: 'get' | 'peek'; key: Key; item?: string }
   | { do: 'getOrAdd' | 'getOrAddMany'; keys: Key[]; body: Action[]; outcome: Outcome }
   | { do: 'refresh'; key: Key }
+  /** Changes the source of truth. It tells the cache after the pause of `gate`, and without one forgets to. */
+  | { do: 'update'; change: Change; gate?: number }
   /** Waits for the move that resumes it. */
   | { do: 'pause'; gate: number }
   /** Starts all of its body in one tick. */
   | { do: 'together'; body: Action[] }
   /** Not awaited. */
   | { do: 'leaveBehind'; gate: number; body: Action[] }
-  | { do: 'transaction' | 'runner' | 'savepoint'; body: Action[]; commits: boolean }
+  /** With `lingers`, that pause comes between the database's commit and the end that the cache sees. */
+  | { do: 'transaction' | 'runner' | 'savepoint'; body: Action[]; commits: boolean; lingers?: number }
   /** Reads through the runner that some other function of the app has open, if any. */
   | { do: 'borrowRunner' };
 

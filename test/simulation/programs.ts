@@ -238,7 +238,8 @@ export class Programs {
     const kind = this.kindOf(key);
     const tag = chance.pick([...key.tags, ...key.tags, 't']);
     const changeItem = (): Change => {
-      const puts = chance.happens(0.75);
+      // The audit's source of truth has every field.
+      const puts = chance.happens(0.75) || (kind === 'hash' && this.setting.audit !== undefined);
       const member = puts ? ++this.members : this.members - chance.below(2);
       return { do: puts ? 'put' : 'drop', key, item: kind === 'hash' ? chance.pick(FIELDS) : `m${member}` };
     };

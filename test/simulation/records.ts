@@ -18,6 +18,10 @@ export interface Write {
   readonly within: readonly Load[];
   /** The number of the value that it stores, if any. */
   readonly value?: number;
+  /** What the source of truth has after it. */
+  readonly version: number;
+  /** A savepoint has taken it back. */
+  isUndone?: boolean;
   /** The call that was made in a transaction, or its repetition at the end. */
   readonly phase?: 'inside' | 'end';
   resolved: number;
@@ -38,6 +42,8 @@ export interface Load {
   readonly call: Call;
   readonly keys: readonly Key[];
   readonly outcome: Outcome;
+  /** It runs for the audit, or inside a loader that does. */
+  readonly isCheck: boolean;
   readonly began: number;
   ended: number;
   endedInTurn: number;
@@ -58,6 +64,7 @@ export interface Call {
   readonly app: string;
   readonly keys: readonly Key[];
   readonly loads: boolean;
+  readonly isInCheck: boolean;
   readonly began: number;
   readonly beganAt: number;
   readonly turn: number;

@@ -39,6 +39,10 @@ const SHARES: Partial<Record<Family, number>> = {
   gaps: 0.15,
   kills: 0.06,
 };
+/** The audit's own look at transactions and at streams matters most to a cache in memory. */
+const AUDITED_SHARES: typeof SHARES = { ...SHARES, memory: 0.5 };
+/** The audit would repeat a loader's writes, and cannot know whose connection a loader borrows. */
+const NOT_AUDITED: readonly Family[] = ['loaderWrites', 'leftBehind', 'borrowing'];
 const LIFETIMES = [{}, { ttl: 2000 }, { ttl: 1500, rehydrate: true }, { ttl: 1000, staleIfError: 60_000 }];
 
 /**
@@ -51,12 +55,16 @@ export class Scheduler {
   private readonly families: ReadonlySet<Family>;
   private readonly programs: AimedPrograms;
 
-  constructor(seed: number, choice: Record<'with' | 'without', readonly Family[]>) {
-    const chance = (this.chance = new Chance(Math.imul(seed, 0x9e3779b1)));
+  constructor(seed: number, choice: Record<'with' | 'without', readonly Family[]>, isAudited: boolean) {
+    const chance = (this.chance = new Chance(Math.imul(isAudited ? ~seed : seed, 0x9e3779b1)));
+    const shares = isAudited ? AUDITED_SHARES : SHARES;
     const isUsed = (family: Family): boolean =>
-      (chance.happens(SHARES[family] ?? 0.8) || choice.with.includes(family)) && !choice.without.includes(family);
-    this.families = new Set(FAMILIES.filter(isUsed));
-    this.setting = this.makeSetting(seed);
+      (chance.happens(shares[family] ?? 0.8) || choice.with.includes(family)) && !choice.without.includes(family);
+    this.families = new Set(FAMILIES.filter(isUsed).filter((it) => !isAudited || !NOT_AUDITED.includes(it)));
+    this.setting = {
+      ...this.makeSetting(seed),
+      ...(isAudited && { audit: chance.pick([1, 1, 1, 'strict'] as const) }),
+    };
     this.programs = new AimedPrograms(chance, this.families, this.setting);
   }
 
@@ -69,7 +77,8 @@ export class Scheduler {
     const hasTransactions = this.families.has('transactions') || this.families.has('runners');
     const mayPart = (['derived', 'failures', 'uncached'] as const).every((it) => this.families.has(it));
     const blackouts = this.families.has('gaps') ? 40 : this.families.has('batches') ? 8 : 2;
-    for (let rounds = isShort ? chance.pick([1, 1, 2, 4]) : 16; rounds > 0; rounds--) {
+    const { audit } = this.setting;
+    for (let rounds = isShort || audit ? chance.pick([1, 1, 2, 4]) : 16; rounds > 0; rounds--) {
       programs.remix();
       if (this.families.has('runners') && this.families.has('borrowing') && chance.happens(0.5))
         yield callOn(history.apps[0]!, [programs.openRunner()]);
@@ -82,6 +91,7 @@ export class Scheduler {
         [hasTransactions ? 2 : 0, () => this.interleave(history, programs.contest(), chance.pick([0.5, 1]), 1)],
         [this.setting.apps > 1 ? blackouts : 0, () => this.blackout(history)],
         [this.setting.masters > 1 ? 8 : 0.5, () => this.jam(history)],
+        [audit ? 30 : 0, () => this.suspect(history)],
       ]);
       yield { move: 'rest' };
     }
@@ -177,6 +187,41 @@ export class Scheduler {
     yield callOn(app, [programs.change()]);
     yield callOn(app, [programs.pausedLoad()]);
     for (let passes = chance.below(3); passes >= 0; passes--) for (const lane of lanes) yield { move: 'pass', lane };
+  }
+
+  /** The audit finds a difference, and its invalidation comes early, at the last moment, too late or never. */
+  private async *suspect(history: History): AsyncGenerator<Move> {
+    const { apps } = history;
+    const { chance, programs, setting } = this;
+    const [auditor, writer] = [apps[0]!, chance.happens(0.8) ? apps.at(-1)! : apps[0]!];
+    const links = ({ name }: App) => Array.from({ length: setting.masters }, (_, master) => ({ app: name, master }));
+    const { change, hit, gates } = programs.slowInvalidation();
+    const requests = chance.happens(0.4) ? links(writer).map((link) => Network.lanesOf(link)[0]!) : [];
+    const rings = chance.happens(0.4) ? links(auditor).map((link) => Network.ringsOf(link)) : [];
+    yield callOn(writer, [change]);
+    yield callOn(auditor, [hit]);
+    for (const lane of [...requests, ...rings]) yield { move: 'hold', lane };
+    yield { move: 'resume', gate: gates[0] };
+    if (writer !== auditor && chance.happens(0.15)) yield { move: 'kill', app: writer.name };
+    yield callOn(auditor, [hit]);
+    const delays = setting.audit === 'strict' ? [1, 700, 1400, 2000] : [1, 1400, 3000, 5900, 5900, 6500, 9000];
+    const delay = chance.pick(delays);
+    const outageAt = chance.happens(0.25) ? chance.below(delay) : delay;
+    yield { move: 'wait', milliseconds: outageAt };
+    if (outageAt < delay) {
+      for (const link of links(auditor)) yield { move: 'cut', link };
+      const lanes = links(auditor).map((link) => Network.lanesOf(link)[1]!);
+      for (const lane of lanes) yield { move: 'hold', lane };
+      // A connection that comes back soon is no outage.
+      yield { move: 'wait', milliseconds: 3500 };
+      for (const lane of lanes) yield { move: 'release', lane };
+      yield { move: 'wait', milliseconds: delay - outageAt };
+    }
+    for (const lane of requests) yield { move: 'release', lane };
+    yield { move: 'resume', gate: gates[1] };
+    for (const lane of rings) yield { move: 'lose', lane };
+    if (this.families.has('gaps')) yield await this.gap(history);
+    yield { move: 'wait', milliseconds: chance.pick([200, 6500]) };
   }
 
   /** A value that has lost one of its sources shows only when that one changes. */

@@ -20,15 +20,15 @@ function run(...args: string[]): Promise<{ code: unknown; output: string }> {
 const simulate = (...args: string[]) => run(join(COMPILED, 'test/simulation/main.js'), ...args);
 
 /** A build whose caches have been tampered with. */
-async function buildWith(tampering: string): Promise<string> {
+async function buildWith(tampering: string, options: object = {}): Promise<string> {
   const folder = await scratchFolder();
   await mkdir(join(folder, 'standalone'));
   await writeFile(join(folder, 'package.json'), '{ "type": "module" }');
   await writeFile(
     join(folder, 'standalone/index.js'),
     `import * as real from '${pathToFileURL(join(COMPILED, 'libs/caching/src/standalone/index.js')).href}';
-    export function createCaching(...args) {
-      const caching = real.createCaching(...args);
+    export function createCaching(options, services) {
+      const caching = real.createCaching({ ...options, ...${JSON.stringify(options)} }, services);
       const get = caching.get.bind(caching);
       caching.get = (definition) => {
         const cache = get(definition);
@@ -58,6 +58,36 @@ it(
 );
 
 it(
+  'finds no false mismatch in fixed seeds, and sees forgotten invalidations reported',
+  async () => {
+    const { code, output } = await simulate('--seed', '1', '--histories', '100', '--audit', 'only');
+    expect(output).toMatch(/^100 histories with the audit: \d{3,} checks, \d+ true mismatches, [1-9]\d* of them/m);
+    expect(code).toBe(0);
+  },
+  TIMEOUT,
+);
+
+it(
+  'tells of an audit that does not wait for the bound',
+  async () => {
+    const library = await buildWith('', { streams: { notifiedPollInterval: 1000 } });
+    const { code, output } = await simulate(
+      '--seed',
+      '1',
+      '--histories',
+      '300',
+      '--audit',
+      'only',
+      '--library',
+      library,
+    );
+    expect(output).toMatch(/^False mismatch/m);
+    expect(code).toBe(1);
+  },
+  TIMEOUT,
+);
+
+it(
   'sends Redis the same from a seed, whatever ran before it',
   async () => {
     const fingerprintOf = async (seed: number, histories: number) =>
@@ -81,7 +111,16 @@ it.each([
   'tells a short story of a cache that %s',
   async (_, tampering, rule) => {
     const library = await buildWith(tampering);
-    const { code, output } = await simulate('--seed', '1', '--histories', '100', '--library', library);
+    const { code, output } = await simulate(
+      '--seed',
+      '1',
+      '--histories',
+      '100',
+      '--audit',
+      'never',
+      '--library',
+      library,
+    );
     expect(output).toMatch(new RegExp(`^${rule}`, 'm'));
     expect(output.match(/^ +\d+\. /gm)!.length).toBeLessThan(6);
     expect(code).toBe(1);

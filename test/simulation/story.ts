@@ -9,12 +9,13 @@ const ENDINGS = {
   expired: ['return with a ttl of 0'],
 };
 
-export function describeSetting({ apps, masters, caches, keys }: Setting): string {
+export function describeSetting({ apps, masters, caches, keys, audit }: Setting): string {
   const lines = caches.map(({ name, kind, policy, isLate }) => {
     const { tags = [], hasResultTags = false } = keys.find(({ cache }) => cache === name) ?? {};
     const tagging = tags.length > 0 ? `, tags ${tags.join(' ')}${hasResultTags ? ' from the result' : ''}` : '';
     return `  ${name}: ${kind}, ${JSON.stringify(policy)}${tagging}${isLate ? ', defined on first use' : ''}`;
   });
+  if (audit) lines.push(`  Each has the policy audit: ${audit}, and each write follows a commit to the source.`);
   return [`Apps: ${apps}. Masters: ${masters}. A loader catches the errors of what it reads.`, ...lines].join('\n');
 }
 
@@ -77,6 +78,8 @@ function describeAction(action: Action): string {
       return `${describeCall(action)} ${block(action.body, ...ENDINGS[action.outcome])}`;
     case 'refresh':
       return `refresh(${nameOf(action.key)})`;
+    case 'update':
+      return `commit, and ${action.gate ? `after pause ${action.gate}` : 'forget to'} ${describeChange(action.change)}`;
     case 'pause':
       return `pause ${action.gate}`;
     case 'together':
@@ -86,7 +89,7 @@ function describeAction(action: Action): string {
     case 'transaction':
     case 'runner':
     case 'savepoint':
-      return `${action.do} ${block(action.body, action.commits ? 'commit' : 'roll back')}`;
+      return `${action.do} ${block(action.body, action.commits ? 'commit' : 'roll back', ...(action.lingers ? [`pause ${action.lingers}`] : []))}`;
     case 'borrowRunner':
       return 'read through an open runner';
     default:

@@ -3,6 +3,7 @@ import type { Checker } from './checker.js';
 import { DataSource, type QueryRunner } from './database.js';
 import type { Action } from './plan.js';
 import type { Transaction, Write } from './records.js';
+import type { Source } from './source.js';
 
 const ROLLBACK = Symbol('rollback');
 
@@ -15,9 +16,10 @@ export class Transactions {
   constructor(
     private readonly app: App,
     private readonly checker: Checker,
+    private readonly source: Source,
   ) {}
 
-  async run(style: 'transaction' | 'runner', body: readonly Action[], commits: boolean): Promise<void> {
+  async run({ do: style, body, commits, lingers }: Extract<Action, { commits: boolean }>): Promise<void> {
     const { app, checker } = this;
     const transaction: Transaction = { app: app.name, began: checker.tick(), committed: Infinity, writes: [] };
     let repeated: Write[] = [];
@@ -26,13 +28,14 @@ export class Transactions {
       if (!app.isAlive) return new Promise(() => {});
       app.tell(commits ? 'commits' : 'rolls back');
       if (commits) transaction.committed = checker.tick();
-      repeated = transaction.writes.map(({ change, value, accepted }) => {
-        const write = Object.assign(checker.beginWrite(app.name, { change, within: [], value, phase: 'end' }), {
-          accepted,
-        });
+      repeated = transaction.writes.map(({ change, value, version, accepted, isUndone }) => {
+        const write = checker.beginWrite(app.name, { change, within: [], value, version, phase: 'end' });
+        write.accepted = accepted;
+        if (commits && !isUndone) this.source.commit(change, version, write);
         if (value !== undefined) Object.assign(checker.origins[value]!, { write });
         return write;
       });
+      if (lingers) await app.run([{ do: 'pause', gate: lingers }], { loads: [] });
     };
     if (style === 'transaction') {
       await app.caching.transaction(() => work().then(() => commits || Promise.reject(ROLLBACK))).catch(ignoreRollback);
@@ -56,6 +59,7 @@ export class Transactions {
     const work = async (): Promise<void> => {
       await app.run(body, scope);
       if (isKept) return;
+      for (const write of writes.slice(before)) write.isUndone = true;
       for (const { value } of writes.slice(before))
         if (value !== undefined) Object.assign(this.checker.origins[value]!, { isUndone: true });
       await (scope.runner ? scope.runner.query('ROLLBACK TO SAVEPOINT inner') : Promise.reject(ROLLBACK));
