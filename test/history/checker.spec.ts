@@ -41,6 +41,26 @@ describe('the checker of histories', () => {
     expect([verdict(C, old), verdict(C, checker.load(cell, B))]).toEqual(['Promise 2', undefined]);
   });
 
+  it('allows a mismatch only after a write that Redis lacked for the bound, or one that a set may have overtaken', () => {
+    const isRight = (value: Value) => checker.judgeMismatch('it', [{ cell, value, writes: cell.writes, at: 0 }]);
+    const old = checker.load(cell, C);
+    expect(isRight(old)).toBe(false);
+    const removal = write(A, 'remove', false);
+    expect(isRight(old)).toBe(true);
+    now = BOUND - 1;
+    checker.confirm(removal);
+    expect(isRight(old)).toBe(false);
+
+    const slow = begin(B, 'set');
+    const value = checker.valueOf(slow, cell);
+    write(A);
+    checker.endWrite(slow, true);
+    expect(isRight(value)).toBe(true);
+    write(A);
+    expect(isRight(value)).toBe(false);
+    expect(checker.violations).toHaveLength(3);
+  });
+
   it('allows two loads at rest, but only of one version', () => {
     const load = (app) => ({ cell: cell.name, version: cell.version, origin: 'load', app, tick: app });
     const values = [load(A), load(B)];

@@ -48,6 +48,15 @@ export interface Read {
   readonly askedRedis?: number;
 }
 
+/** A cached value when the audit began to check it, with the recent writes of its cell. */
+export interface Suspicion {
+  readonly cell: Cell;
+  readonly value: Value;
+  readonly writes: readonly Write[];
+  /** By the clock. */
+  readonly at: number;
+}
+
 /** One key of a value cache, or one field of a hash: its version in the source of truth, and its recent writes. */
 export class Cell {
   version = 0;
@@ -156,6 +165,35 @@ export class Checker {
     const loads = new Set(values.flatMap((value) => (value?.origin === 'load' ? value.version : [])));
     if (sets.size > 1 || loads.size > 1)
       this.report(`At rest, the tiers disagree on ${cell.name}: ${JSON.stringify(values)}`);
+  }
+
+  /**
+   * Says whether a mismatch was right. That takes a write which the entry had missed, and no such write may have been
+   * invalidated in time. One was not if Redis lacked it for the whole bound, or if another app's older `set` may have come last.
+   */
+  judgeMismatch(what: string, suspicions: readonly Suspicion[]): boolean {
+    const missed = suspicions.flatMap(({ cell, value, writes, at }) => {
+      const source = writes.find((write) => write.began === value.tick);
+      const isRival = (write: Write) => source && source.app !== write.app && source.confirmed > write.began;
+      return writes
+        .filter((write) => write.began > value.tick)
+        .map((write) => ({
+          cell,
+          write,
+          at,
+          isInTime: write.confirmedAt < at + this.stalenessBound && !isRival(write),
+        }));
+    });
+    const [wrong] = missed.filter(({ isInTime }) => isInTime);
+    if (missed.length === 0) this.report(`A false mismatch: ${what}, though it had missed no write.`);
+    else if (wrong) {
+      const { cell, write, at } = wrong;
+      this.report(
+        `A false mismatch: ${what}, though Redis had ${write.method} of ${cell.name} on app ${write.app} ` +
+          `(tick ${write.began}) ${write.confirmedAt - at} ms after the check began.`,
+      );
+    }
+    return missed.length > 0 && !wrong;
   }
 
   report(violation: string): void {

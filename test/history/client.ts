@@ -1,4 +1,5 @@
 import type { Cache, HashCache, HashFields, TimeProvider } from 'nestjs-coherent-cache';
+import { asIn, type Audits } from './audits.js';
 import type { Cell, Checker, Read, Value, Write } from './checker.js';
 import { CACHES, hasL1, type Member } from './fleet.js';
 import type { Receipts } from './receipts.js';
@@ -8,6 +9,8 @@ import type { Tally } from './tally.js';
 
 export interface Surroundings {
   readonly checker: Checker;
+  /** By app. */
+  readonly audits: readonly Audits[];
   readonly receipts: Receipts;
   readonly rows: readonly Row[][];
   readonly tally: Tally;
@@ -67,9 +70,10 @@ export class Client {
   /** Reads a row for the loader of a page. The page is judged, and not this. */
   async readAsSource(operation: Operation): Promise<Value[]> {
     const row = this.rows[operation.key]!;
-    const stored = await this.cache.getOrAdd(row.key, async () => (await this.load(operation, [row])).get(row)!, {
-      tags: row.tags,
-    });
+    const found = new Map<Row, Stored>();
+    const load = async () => (await this.load(operation, [row], found)).get(row)!;
+    const stored = await this.cache.getOrAdd(row.key, load, { tags: row.tags });
+    found.set(row, stored);
     return valuesOf(row, stored).flatMap((value) => value ?? []);
   }
 
@@ -140,25 +144,51 @@ export class Client {
     const [first] = rows as [Row];
     const { tags } = first;
     const read = this.beginRead(rows.length === 1 ? 'getOrAdd' : 'getOrAddMany');
-    const loadOne = async () => (await this.load(operation, rows)).get(first)!;
-    const found =
+    const found = new Map<Row, Stored>();
+    const load = (missed: readonly Row[]) => this.load(operation, missed, found);
+    const loadOne = async () => (await load(rows)).get(first)!;
+    const answers =
       rows.length === 1
         ? new Map([[first, await this.cache.getOrAdd(first.key, loadOne, { tags })]])
-        : await this.cache.getOrAddMany(rows, (missed) => this.load(operation, missed), { tags, key: (it) => it.key });
+        : await this.cache.getOrAddMany(rows, load, { tags, key: (it) => it.key });
+    for (const [row, stored] of answers) found.set(row, stored);
     for (const row of rows) {
       if (found.get(row) === undefined) checker.report(`${read.method} of ${row.cells[0]!.name} gave nothing.`);
       this.judge(read, row, valuesOf(row, found.get(row)));
     }
   }
 
-  private async load({ loadTime, loadFails }: Operation, rows: readonly Row[]): Promise<Map<Row, Stored>> {
-    const { checker, time } = this.around;
-    const loaded = new Map(rows.map((row) => [row, storedOf(row, (cell) => checker.load(cell, this.member.index))]));
+  /** `found` has the call's answers by the time that the audit checks them. */
+  private async load(
+    { loadTime, loadFails }: Operation,
+    rows: readonly Row[],
+    found: ReadonlyMap<Row, Stored>,
+  ): Promise<Map<Row, Stored>> {
+    const { checker, time, audits } = this.around;
+    const { index } = this.member;
+    const isCheck = audits[index]!.isCheck(this.cache);
+    const read = (row: Row) =>
+      isCheck ? this.readForCheck(row, found) : storedOf(row, (it) => checker.load(it, index));
+    const loaded = new Map(rows.map((row) => [row, read(row)]));
     this.runningLoads++;
     if (loadTime > 0) await new Promise<void>((resolve) => time.schedule(loadTime, resolve));
     this.runningLoads--;
     if (loadFails) throw SOURCE_IS_DOWN;
     return loaded;
+  }
+
+  /** The source does not know of removed fields, so those that the hit lacks are left out. */
+  private readForCheck(row: Row, found: ReadonlyMap<Row, Stored>): Stored {
+    const { checker, audits } = this.around;
+    const { index } = this.member;
+    const cached = valuesOf(row, found.get(row)).flatMap((value, at) =>
+      value ? [[row.cells[at]!, value] as const] : [],
+    );
+    audits[index]!.note(this.cache.name, row.key, found, cached);
+    const fresh = cached.map(
+      ([cell, value]) => [FIELDS[row.cells.indexOf(cell)]!, asIn(value, checker.load(cell, index))] as const,
+    );
+    return this.hash ? Object.fromEntries(fresh) : fresh[0]![1];
   }
 
   private beginRead(method: string): Read {

@@ -80,7 +80,7 @@ export async function startMember(deployment: Deployment, time: TimeProvider, in
       timeout: TIMEOUT,
       shutdownTimeout: TIMEOUT,
       streams: { pollInterval: 40, notifiedPollInterval: LIVE_POLL_INTERVAL, pollBatchSize: 64 },
-      defaultPolicy: { localTtlDisconnected: LIVE_POLL_INTERVAL, lock: { wait: 200, expiry: 100 } },
+      defaultPolicy: { audit: 1, localTtlDisconnected: LIVE_POLL_INTERVAL, lock: { wait: 200, expiry: 100 } },
     },
   });
   return { index, app, proxies };

@@ -4,11 +4,12 @@ import type { CachingHealth } from 'nestjs-coherent-cache';
 import { FakeTimeProvider } from 'nestjs-coherent-cache/testing';
 import { closeScope, eventually, onCleanup, openScope } from '../rig/index.js';
 import { stopTellingLogsApart } from '../rig/logs.js';
+import { Audits } from './audits.js';
 import { Checker } from './checker.js';
 import { Client, type Surroundings } from './client.js';
 import { DEPLOYMENTS, type Deployment, type Rollback, type Topology } from './deployments.js';
 import { dataFaults, LINK_FAULTS, strikeLinks } from './faults.js';
-import { APPS, CACHES, RECEIPTS, STALENESS_BOUND, startMember, TOPIC, type Member } from './fleet.js';
+import { APPS, CACHES, PAGES, RECEIPTS, STALENESS_BOUND, startMember, TOPIC, type Member } from './fleet.js';
 import { PageClient } from './pages.js';
 import { Receipts } from './receipts.js';
 import { createRows } from './rows.js';
@@ -28,6 +29,8 @@ const MOST_VIOLATIONS_SHOWN = 3;
 /** Three apps on one deployment of Redis, which play one scenario after another and are never restarted. */
 export class History {
   readonly tally = new Tally();
+  /** By app. */
+  readonly audits: Audits[] = [];
   private readonly time = new FakeTimeProvider();
   private readonly checker = new Checker(() => this.time.now(), STALENESS_BOUND);
   private readonly around: Surroundings;
@@ -52,6 +55,7 @@ export class History {
       tally,
       time,
       receipts,
+      audits: this.audits,
       rows: createRows(checker),
       pagesOf: ({ index }) => this.pages[index]!,
     };
@@ -98,6 +102,8 @@ export class History {
     ]);
     if (this.checker.violations.length === 0) await this.checkAtRest();
     for (const { app } of this.members) app.logs.length = 0;
+    const caches = this.members.flatMap(({ app }) => [...CACHES, ...PAGES].map(({ name }) => app.cache(name)));
+    this.tally.audits = caches.reduce((sum, cache) => sum + cache.stats().audits, 0);
     const violations = this.checker.violations.splice(0);
     if (violations.length === 0) return;
     throw new Error([...violations.slice(0, MOST_VIOLATIONS_SHOWN), 'Faults:', ...this.journal].join('\n'));
@@ -187,7 +193,9 @@ export class History {
 
   private async addMember(index: number): Promise<void> {
     const member = await startMember(this.deployment, this.time, index);
+    this.audits.push(new Audits(index, this.checker, this.time));
     member.app.factory.events$.subscribe((event) => {
+      this.audits[index]!.hear(event);
       if (this.around.receipts.hear(index, event)) this.tally.receipts++;
       else this.tally.count(event);
     });

@@ -78,7 +78,13 @@ async function soak({ topology, minutes, operations, faults, seed, calls }: Retu
     );
   }
 
-  console.table({ ...tally, unhandledRejections });
+  const ofAudits = (name: 'suspicions' | 'trueMismatches') => history.audits.reduce((n, it) => n + it.counts[name], 0);
+  console.table({
+    ...tally,
+    suspicions: ofAudits('suspicions'),
+    trueMismatches: ofAudits('trueMismatches'),
+    unhandledRejections,
+  });
   const { user, system } = process.cpuUsage(cpuAtStart);
   console.log(
     `No violation, at ${count(Math.round(tally.operations / seconds()))} operations a second ` +

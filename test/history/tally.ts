@@ -12,6 +12,8 @@ export class Tally {
   misses = 0;
   rehydrations = 0;
   staleAnswers = 0;
+  /** Hits that the audit has checked. */
+  audits = 0;
   receipts = 0;
   gaps = 0;
   rollbacks = 0;

@@ -134,5 +134,6 @@ const { counts, faults, examples } = await soak(options).finally(closeAll);
 console.table([{ ...counts, ...faults }]);
 // A cache that serves nothing is never stale.
 if (counts.hits < counts.reads / 4) examples.push('Too few reads were hits to show anything.');
+if (counts.audits === 0) examples.push('The audit checked no hit.');
 for (const example of examples) console.error(example);
 if (examples.length > 0) process.exitCode = 1;

@@ -1,5 +1,5 @@
 import { type Entry, Kind } from '../../databases/soak/journal.js';
-import { DOOMED, FAILED } from './workload.js';
+import { AUDITED, DOOMED, FAILED, MISMATCH } from './workload.js';
 
 /** How long another's write may take to be seen. */
 export const BOUND = 6_000;
@@ -25,8 +25,8 @@ export function judge(journals: readonly (() => Iterable<Entry>)[], outages: rea
   const dueAt = (committed: number) =>
     outages.reduce((due, { from, to }) => (from < due ? Math.max(due, to + BOUND) : due), committed + BOUND);
 
-  const counts = { reads: 0, hits: 0, writes: 0, slowestMs: 0 };
-  const faults = { staleOwnReads: 0, staleReads: 0, uncommittedReads: 0, failedWrites: 0 };
+  const counts = { reads: 0, hits: 0, writes: 0, audits: 0, slowestMs: 0 };
+  const faults = { staleOwnReads: 0, staleReads: 0, uncommittedReads: 0, failedWrites: 0, mismatches: 0 };
   const examples: string[] = [];
   for (const [life, journal] of journals.entries()) {
     const own: [version: number, at: number][][] = [];
@@ -37,6 +37,9 @@ export function judge(journals: readonly (() => Iterable<Entry>)[], outages: rea
       // A pool finds out about its lost connections one by one.
       const isExcused = ({ of, from, to }) => of === 'PostgreSQL' && from < at && at < to + BOUND;
       if (kind === FAILED && !outages.some(isExcused)) blame('failedWrites');
+      // The log keeps every change until Redis has it, so no fault excuses one.
+      if (kind === MISMATCH) blame('mismatches');
+      if (kind === AUDITED) counts.audits += version;
       if (kind === Kind.committed && life > 0) {
         counts.writes++;
         (own[id] ??= []).push([version, at]);

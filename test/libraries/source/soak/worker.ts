@@ -4,7 +4,7 @@ import { postgres } from 'nestjs-coherent-cache/postgres';
 import { createCaching } from 'nestjs-coherent-cache/standalone';
 import pg from 'pg';
 import { Journal, Kind, now } from '../../databases/soak/journal.js';
-import { choices, DOOMED, FAILED, READS, WRITE } from './workload.js';
+import { AUDITED, choices, DOOMED, FAILED, MISMATCH, READS, WRITE } from './workload.js';
 
 const { url, standbyUrl, redis, path, seed, except } = JSON.parse(process.argv[2]);
 const ignore = () => {};
@@ -12,8 +12,10 @@ const open = (connectionString) =>
   new pg.Pool({ connectionString, max: 5 }).on('error', ignore).on('connect', (client) => client.on('error', ignore));
 const [primary, standby] = [open(url), open(standbyUrl)];
 const sources = [postgres({ url, install: true, except })];
-const items = createCaching({ appName: 'soak', redis, sources }).get('items');
+const caching = createCaching({ appName: 'soak', redis, sources, defaultPolicy: { audit: 1 } });
+const items = caching.get('items');
 const journal = new Journal(path);
+caching.events$.subscribe(({ type }) => type === 'mismatch' && journal.write([MISMATCH, 0, 0, now(), 0]));
 const { below, anyItem, activeItem } = choices(seed);
 
 async function load(client, id, shape = below(READS.length)) {
@@ -62,6 +64,13 @@ async function write() {
 /** Its caller has asked for an old row. No other may be given it. */
 const readStandby = () => load(standby, activeItem());
 
+let audited = 0;
+async function countAudits() {
+  const { audits } = items.stats();
+  journal.write([AUDITED, 0, audits - audited, now(), 0]);
+  audited = audits;
+}
+
 async function repeat(step, pause) {
   for (;;) {
     await step().catch((error) => console.error(error.message));
@@ -72,4 +81,10 @@ async function repeat(step, pause) {
 await items.get('started');
 console.log('working');
 const readMany = () => Promise.all(Array.from({ length: 10 }, () => read()));
-await Promise.all([repeat(readMany, 5), repeat(readMany, 5), repeat(write, 30), repeat(readStandby, 30)]);
+await Promise.all([
+  repeat(readMany, 5),
+  repeat(readMany, 5),
+  repeat(write, 30),
+  repeat(readStandby, 30),
+  repeat(countAudits, 500),
+]);

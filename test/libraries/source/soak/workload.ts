@@ -7,6 +7,8 @@ const ITEMS = SHELVES * ITEMS_PER_SHELF;
 export const DOOMED = -1;
 /** In a journal, a write that failed. */
 export const FAILED = 4;
+/** In a journal, how many more hits the audit has checked, and a mismatch that it has reported. */
+export const [AUDITED, MISMATCH] = [5, 6];
 
 export const SCHEMA = `
 CREATE TABLE shelves (id int PRIMARY KEY, name text UNIQUE);
