@@ -1,4 +1,5 @@
 // Compiles every `ts` block of the Markdown pages as a module of its own, and follows their relative links.
+// A block marked `ts methods` goes on with the last class before it on its page.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import GithubSlugger from 'github-slugger';
@@ -9,15 +10,28 @@ const markdown = new MarkdownIt({ html: true });
 const parse = (page) => markdown.parse(readFileSync(page, 'utf8'), {});
 const pagesIn = (folder) => readdirSync(folder).flatMap((name) => (name.endsWith('.md') ? join(folder, name) : []));
 
+/** The methods come first, to keep their line numbers, and the block that they continue comes last. */
+function asMethodsOf([whole, ...earlier], methods) {
+  const [, name] = [...whole.matchAll(/\bclass (\w+)/g)].at(-1);
+  const mixins = [methods, ...earlier].map((body, index) => {
+    const base = index < earlier.length ? `step${index + 1}()` : name;
+    return `function step${index}() { class Step extends ${base} { ${body} } return Step; }`;
+  });
+  return [...mixins, whole].join('\n');
+}
+
 function examplesOf(page) {
+  let blocks = [];
   return (
     parse(page)
       .filter(({ type, info }) => type === 'fence' && /^(ts|typescript)\b/i.test(info.trim()))
       // Blank lines in front give the code the line numbers that it has in the page.
-      .map(({ content, map: [fence] }) => [
-        resolve(`${page}.${fence}.ts`),
-        { page, code: '\n'.repeat(fence + 1) + content },
-      ])
+      .map(({ info, content, map: [fence] }) => {
+        const goesOn = /\bmethods\b/.test(info);
+        const code = goesOn ? asMethodsOf(blocks, content) : content;
+        blocks = goesOn ? blocks.toSpliced(1, 0, content) : [content];
+        return [resolve(`${page}.${fence}.ts`), { page, code: '\n'.repeat(fence + 1) + code }];
+      })
   );
 }
 
@@ -26,7 +40,10 @@ function compile(examples) {
   const options = {
     ...ts.parseJsonConfigFileContent(config, ts.sys, process.cwd()).options,
     moduleDetection: ts.ModuleDetectionKind.Force,
+    // The guide imports the tracker's files.
+    rootDirs: ['docs', 'apps/tracker/src'].map((folder) => resolve(folder)),
     noEmit: true,
+    noImplicitOverride: false,
     declaration: false,
     noUnusedLocals: false,
     noUnusedParameters: false,
