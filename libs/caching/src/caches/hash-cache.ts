@@ -42,7 +42,7 @@ export class CoreHashCache<T> extends LoadingCache implements HashCache<T> {
     options?: LoadOptions<NonNullable<Loaded>>,
   ): Promise<HashFields<T> | Loaded> {
     const isAudited = this.isAudited();
-    const copy = isAudited ? undefined : this.reads.hit(key);
+    const copy = isAudited ? undefined : this.reads.hitForLoader(key);
     const isHit = copy && this.admission.isWhole(copy);
     return (isHit ? this.reads.answer(copy) : this.readOrLoad(key, loader, options, isAudited)) as Promise<
       HashFields<T> | Loaded

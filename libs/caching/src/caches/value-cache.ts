@@ -1,5 +1,6 @@
 import { type BatchCall, BatchLoading } from '../coherence/batch-loading.js';
 import type { Soon } from '../coherence/admission.js';
+import type { LoaderWatch } from '../coherence/loader-watch.js';
 import { type Outcome, valueOf } from '../coherence/outcome.js';
 import { CacheArgumentError } from '../errors.js';
 import { type Copy, expirationIn, valueIn } from '../local/copy.js';
@@ -26,6 +27,8 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
   constructor(
     paths: LoadingPaths,
     private readonly format: ValueFormat,
+    /** For Keyv. */
+    readonly loaders: LoaderWatch,
   ) {
     super(paths);
   }
@@ -45,7 +48,7 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
     options?: LoadOptions<NonNullable<Loaded>>,
   ): Promise<T | Loaded> {
     const isAudited = this.isAudited();
-    const copy = isAudited ? undefined : this.reads.hit(key);
+    const copy = isAudited ? undefined : this.reads.hitForLoader(key);
     return (copy ? this.reads.answer(copy) : this.readOrLoad(key, loader, options, isAudited)) as Promise<T | Loaded>;
   }
 
@@ -61,7 +64,7 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
   async getMany(keys: Iterable<CacheKey>): Promise<(T | undefined)[]> {
     const list = listOf(keys, 'keys');
     const ids = list.map(encodeKey);
-    const values = list.map((key) => this.takeHit(key));
+    const values = list.map((key) => this.take(this.reads.hit(key)));
     const missing = [...values.keys()].filter((index) => values[index] === undefined);
     const read = async (index: number): Promise<unknown> => {
       const found = await this.reads.find(ids[index] as string, undefined, valueIn, false);
@@ -88,7 +91,7 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
     for (const item of listOf(items, 'items')) {
       if (results.has(item)) continue;
       const key = keyOf(item);
-      const value = isAudited ? undefined : this.takeHit(key);
+      const value = isAudited ? undefined : this.take(this.reads.hitForLoader(key));
       results.set(item, value);
       if (value !== undefined) continue;
       const id = encodeKey(key);
@@ -150,10 +153,6 @@ export class CoreValueCache<T> extends LoadingCache implements Cache<T> {
 
   private async read(key: CacheKey): Promise<unknown> {
     return orMiss(await this.reads.find(encodeKey(key), undefined, valueIn));
-  }
-
-  private takeHit(key: unknown): unknown {
-    return this.take(this.reads.hit(key));
   }
 
   private take(copy: Copy | undefined): unknown {

@@ -19,6 +19,8 @@ export type Soon<T> = T | Promise<T>;
 export class Admission {
   readonly keepsCopies: boolean;
 
+  private readonly owingNothing: WeakSet<Copy> = new WeakSet();
+
   constructor(
     private readonly store: EntryStore,
     private readonly local: LocalTier,
@@ -57,6 +59,21 @@ export class Admission {
 
   isWhole(copy: Copy): boolean {
     return this.format.isWhole(copy.content);
+  }
+
+  /** With a source on, what no loader made may be a row that has changed since. Only the key's loader can tell. */
+  needsLoader(copy: Copy): boolean {
+    const tag = this.policy.sourcesTag;
+    return tag !== undefined && copy.sources.length === 0 && !copy.tags.includes(tag) && !this.owingNothing.has(copy);
+  }
+
+  /** Whether such a copy answers in place of a loader that has ended, because that read nothing from a source. */
+  prefers(written: Copy, evidence: Evidence, hasFailed: boolean): boolean {
+    if (evidence.sources && this.changes.mayRestOnSource(evidence.sources)) return false;
+    evidence.setTags(written.tags);
+    // One that failed may not have got as far as its query.
+    if (!hasFailed) this.owingNothing.add(written);
+    return true;
   }
 
   /** A loader's value as content, unless it is refused. */

@@ -1,6 +1,6 @@
 import { DerivedCopies } from '../local/derived-copies.js';
 import { JointEpoch } from '../local/joint-epoch.js';
-import { type CacheMarks, type Invalidation, type Mark } from '../local/marks.js';
+import { type CacheMarks, type Invalidation, type Mark, parseMark } from '../local/marks.js';
 import type { CallContext } from './call-context.js';
 import { ChangeLog } from './change-log.js';
 import { Sources } from './evidence.js';
@@ -12,6 +12,8 @@ export class Changes {
   readonly log: ChangeLog = new ChangeLog(() => this.running.checkAll());
   readonly joint: JointEpoch = new JointEpoch();
   readonly derived: DerivedCopies = new DerivedCopies();
+  /** Of the app's sources, percent-encoded. */
+  readonly sourceNames: Set<string> = new Set();
   /** Loads, and entries that have sources, wait for it. */
   sourcesStarting: Promise<void> | undefined;
 
@@ -21,6 +23,11 @@ export class Changes {
 
   openSources(isShared: boolean, results: number): Sources {
     return new Sources(this.log, this.joint.epoch, isShared, results);
+  }
+
+  /** A query that was refused or has failed leaves no mark. */
+  mayRestOnSource({ stand, marks }: Sources): boolean {
+    return !stand || marks.some((mark) => this.sourceNames.has(parseMark(mark)?.cache ?? ''));
   }
 
   /** Comes before each change, and says whether it needs more than to be counted. Its marks are named only then. */

@@ -1,3 +1,4 @@
+import type { Copy } from '../local/copy.js';
 import { KeyIndex } from '../local/key-index.js';
 import type { Mark } from '../local/marks.js';
 import type { EndedLoad, EntryStore, Lease } from '../store/entry-store.js';
@@ -64,6 +65,8 @@ export class Flight<Result = unknown> {
   isReentry: boolean = false;
   run: LoaderRun | undefined = undefined;
   lease: Lease | undefined = undefined;
+  /** An entry that no loader made. It stays unless the loader reads a source. */
+  written: Copy | undefined = undefined;
   /** The flight that it has taken the place of, whose lock it may have to wait for. */
   previous: Flight | undefined = undefined;
   /** The last load of this key that another caller has ended. */

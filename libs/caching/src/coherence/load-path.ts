@@ -1,4 +1,4 @@
-import { Copy } from '../local/copy.js';
+import { Copy, UNOPENED } from '../local/copy.js';
 import { type Entry, NO_SOURCES, type Renewal } from '../local/entry.js';
 import type { LocalTier } from '../local/local-tier.js';
 import { withResultTags } from '../options/call-options.js';
@@ -83,11 +83,13 @@ export class LoadPath {
     const { wait } = this.policy.lock;
     const now = this.time.now();
     loading.expect(id);
-    const copy = this.reads.lookUp(id, now, caller);
-    if (copy && this.admission.isWhole(copy)) return this.useLocal(copy, loading, deadline);
+    const held = this.reads.lookUp(id, now, caller);
+    const copy = held && this.admission.isWhole(held) ? held : undefined;
+    if (copy && (copy.value === UNOPENED || !this.admission.needsLoader(copy)))
+      return this.useLocal(copy, loading, deadline);
     // A transaction holds a connection. Were it to wait for a load that needs one, the pool could run dry.
     if (transactionOf(caller))
-      return this.lead(flights.open(id, loading.options.tags, now).awaitedBy(caller), loading, -Infinity);
+      return this.lead(flights.open(id, loading.options.tags, now).awaitedBy(caller), loading, -Infinity, copy);
     const running = flights.get(id);
     // Waiting for a load that waits for this caller would never end.
     if (caller?.run && running?.waitsFor(caller.run)) return this.loadAlone(id, loading, true);
@@ -95,7 +97,7 @@ export class LoadPath {
     if (running && patience > 0 && flights.mayJoin(running, now))
       return this.join(running.awaitedBy(caller), loading, patience);
     const flight = flights.list(flights.open(id, loading.options.tags, now), running);
-    return this.lead(flight.awaitedBy(caller), loading, deadline ?? now + wait);
+    return this.lead(flight.awaitedBy(caller), loading, deadline ?? now + wait, copy);
   }
 
   private async useLocal(copy: Copy, loading: Loading, deadline: number | undefined): Promise<Outcome> {
@@ -104,6 +106,7 @@ export class LoadPath {
       this.local.discard(copy);
       return this.obtain(copy.key, loading, deadline);
     }
+    if (this.admission.needsLoader(copy)) return this.obtain(copy.key, loading, deadline);
     loading.pass(copy.key);
     this.monitor.localHit(copy.key);
     return copy;
@@ -130,7 +133,7 @@ export class LoadPath {
     return isGood(result) ? unwrap(result) : this.loadAlone(id, loading);
   }
 
-  private async lead(flight: Flight<Outcome>, loading: Loading, deadline: number): Promise<Outcome> {
+  private async lead(flight: Flight<Outcome>, loading: Loading, deadline: number, written?: Copy): Promise<Outcome> {
     const { store, monitor } = this;
     const { key: id, evidence } = flight;
     const { tags } = loading.options;
@@ -145,7 +148,8 @@ export class LoadPath {
       if (found) this.missesInARow = -1;
       const accepting = this.admission.acceptWhole(evidence, found);
       const copy = accepting instanceof Promise ? await accepting : accepting;
-      if (copy) {
+      if (copy && this.admission.needsLoader(copy)) written = copy;
+      else if (copy) {
         endSpan?.(undefined);
         loading.pass(id);
         monitor.redisHit(id);
@@ -165,6 +169,7 @@ export class LoadPath {
     if (isLock(grant)) return await this.waitBehind(grant, flight, loading, deadline);
     if (grant instanceof Unconfirmed) loading.failure = grant;
     else flight.lease = grant;
+    flight.written = written;
     monitor.miss(id);
     return await this.load(flight, loading, undefined);
   }
@@ -186,11 +191,12 @@ export class LoadPath {
 
   /** Ends the flight and its lease. Without a lease, the value stays out of Redis. */
   async load(flight: Flight<Outcome>, loading: Loading, replacement: Replacement | undefined): Promise<Outcome> {
-    const { evidence } = flight;
+    const { evidence, written } = flight;
     let outcome: Outcome | Failure;
     if (!flight.lease) evidence.epoch = this.store.provisionalEpochOf(flight.key);
     try {
       const value = await loading.load(flight);
+      if (written && this.admission.prefers(written, evidence, false)) return (outcome = written);
       const now = this.time.now();
       evidence.conclude(withResultTags(evidence.tags, loading.options, value));
       const timing = this.lifetimes.ofLoad(loading.options, value, evidence, now, replacement?.previous);
@@ -207,6 +213,7 @@ export class LoadPath {
       else this.monitor.notCached(evidence.sources?.reasonForPrivacy);
       return (outcome = copy ?? new Unstorable(value));
     } catch (error) {
+      if (written && this.admission.prefers(written, evidence, true)) return (outcome = written);
       // A caller that has joined a rehydration did not ask for its loader, and runs its own.
       outcome = replacement ? new Unstorable(undefined) : new Failure(error);
       throw error;
@@ -252,23 +259,28 @@ export class LoadPath {
   private async getOrLoadAlone(id: string, loading: Loading): Promise<Outcome> {
     loading.expect(id);
     const copy = await this.reads.find(id, undefined, (found) => found, loading.single);
-    if (copy instanceof Copy && this.admission.isWhole(copy)) {
+    const whole = copy instanceof Copy && this.admission.isWhole(copy) ? copy : undefined;
+    if (whole && !this.admission.needsLoader(whole)) {
       loading.pass(id);
-      return copy;
+      return whole;
     }
     if (this.policy.enabled && transactionOf(loading.caller)) this.monitor.notCached(IN_TRANSACTION);
-    return this.loadAlone(id, loading);
+    return this.loadAlone(id, loading, false, whole);
   }
 
   /** Nobody joins it, and its value is not stored. */
-  private async loadAlone(id: string, loading: Loading, isReentry: boolean = false): Promise<Outcome> {
+  private async loadAlone(id: string, loading: Loading, isReentry: boolean = false, written?: Copy): Promise<Outcome> {
     const { caller, options } = loading;
     const flight = this.flights.open(id, options.tags, this.time.now()).awaitedBy(caller);
     flight.isReentry = isReentry;
     try {
       const value = await loading.load(flight);
+      if (written && this.admission.prefers(written, flight.evidence, false)) return written;
       flight.evidence.conclude(withResultTags(options.tags, options, value));
       return new Unstorable(value);
+    } catch (error) {
+      if (written && this.admission.prefers(written, flight.evidence, true)) return written;
+      throw error;
     } finally {
       flight.land(caller, undefined);
     }

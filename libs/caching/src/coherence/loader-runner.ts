@@ -70,9 +70,9 @@ export class LoaderRunner {
     return this.changes.log.now;
   }
 
-  /** With the tag by which other processes can tell that the sources were watched. */
+  /** With the tag by which any process can tell that a loader made the entry, and that the sources were watched. */
   completeOptions(options: CallOptions): CallOptions {
-    const tag = this.isShared ? this.policy.sourcesTag : undefined;
+    const tag = this.policy.sourcesTag;
     return tag === undefined || options.tags.includes(tag) ? options : { ...options, tags: [...options.tags, tag] };
   }
 

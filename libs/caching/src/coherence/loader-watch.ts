@@ -63,12 +63,19 @@ export class Recording {
   }
 }
 
+/** A function that another library calls in place of a loader. */
+export interface ForeignLoad {
+  /** Call it once the function has returned. The loader that stores its result then calls what this gives. */
+  end(): () => void;
+}
+
 /** What the code that follows a database client, a batcher or a route needs to know of loaders. */
 export class LoaderWatch {
   /** Whether a source takes note of loaders' queries, so that each has to be sent in its caller's context. */
   seesQueries: boolean = false;
 
   private readonly reasons: Set<string> = new Set();
+  private isRemembering: boolean = false;
 
   constructor(
     private readonly changes: Changes,
@@ -96,7 +103,30 @@ export class LoaderWatch {
 
   /** Keeps the log of changes while no call is under way too, for recordings that are used long after. */
   remember(): void {
-    this.changes.log.open();
+    if (!this.isRemembering) this.changes.log.open();
+    this.isRemembering = true;
+  }
+
+  /**
+   * Records what the running code reads from here on. Nothing tells of its failure, so nothing may depend on `end`:
+   * inside a loader, the reads stay that loader's, and the result gets all of its sources.
+   */
+  enterForeignLoad(): ForeignLoad {
+    const { changes, running: outer } = this;
+    const { tracks, transactions } = changes.context.current ?? OUTSIDE;
+    this.remember();
+    const run = outer ?? new LoaderRun('', [], changes.openSources(false, 1), undefined, 0, 0, undefined);
+    if (!outer) changes.context.enter({ run, tracks: true, transactions });
+    return {
+      end: () => {
+        const isCutShort = run.isComplete;
+        if (!outer) run.isComplete = true;
+        return () => {
+          if (isCutShort) this.running?.sources.spoil(Infinity);
+          else this.running?.sources.adopt(run.sources, tracks || !outer, true);
+        };
+      },
+    };
   }
 
   /** The result of the current loader, and all that is built on it, is neither stored nor shared. The log says why, once. */

@@ -50,6 +50,12 @@ export class ReadPath {
     return this.hitById(lookupKey(key));
   }
 
+  /** `hit`, for a caller that has a loader. */
+  hitForLoader(key: unknown): Copy | undefined {
+    const copy = this.hitById(lookupKey(key));
+    return copy === undefined || this.admission.needsLoader(copy) ? undefined : copy;
+  }
+
   /** `hit`, which also opens a copy that `set` has left. One under an asynchronous schema is there for a later call. */
   peek(id: string): Copy | undefined {
     const copy = this.lookUp(id, this.time.now(), this.context.current);

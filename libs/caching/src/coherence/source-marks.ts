@@ -25,6 +25,7 @@ export class SourceMarks extends SourceListener {
     super(changes);
     this.marks = store?.entries.marks ?? new CacheMarks(name, [PRIVATE]);
     this.whole = this.marks.named('all', '');
+    changes.sourceNames.add(name);
     store?.entries.listen(this);
   }
 

@@ -83,7 +83,17 @@ export class CachingCore {
     if (settings.sources.length > 0)
       this.sources = new AppSources(settings, redis, changes, this.transactions, this.loaders, time, logger);
     const audits = new Audits(changes, [this.transactions, this.sources ?? [], redis ?? []].flat());
-    this.parts = { redis, changes, appTags, audits, pins: new Pins(changes), budget, reporter, time };
+    this.parts = {
+      redis,
+      changes,
+      loaders: this.loaders,
+      appTags,
+      audits,
+      pins: new Pins(changes),
+      budget,
+      reporter,
+      time,
+    };
     if (!this.redis) logger.log('No Redis is configured, so the caches live in this process alone.');
   }
 

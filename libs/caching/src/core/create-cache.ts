@@ -13,6 +13,7 @@ import { Invalidator } from '../coherence/invalidator.js';
 import { Lifetimes } from '../coherence/lifetimes.js';
 import { LoadPath } from '../coherence/load-path.js';
 import { LoaderRunner } from '../coherence/loader-runner.js';
+import type { LoaderWatch } from '../coherence/loader-watch.js';
 import type { Outcome } from '../coherence/outcome.js';
 import type { Pins } from '../coherence/pins.js';
 import { ReadPath } from '../coherence/read-path.js';
@@ -39,6 +40,7 @@ const FORMATS = { value: ValueFormat, hash: HashFormat, set: SetFormat };
 export interface AppParts {
   readonly redis: RedisBackend | undefined;
   readonly changes: Changes;
+  readonly loaders: LoaderWatch;
   readonly appTags: AppTags;
   readonly audits: Audits;
   readonly pins: Pins;
@@ -57,7 +59,7 @@ export interface CreatedCache {
 export function createCache(
   definition: CacheDefinition,
   configured: ResolvedPolicy,
-  { redis, changes, appTags, audits, pins, budget, reporter, time }: AppParts,
+  { redis, changes, loaders, appTags, audits, pins, budget, reporter, time }: AppParts,
 ): CreatedCache {
   const { name, schema } = definition;
   const kind = (definition.kind ?? 'value') as CacheKind;
@@ -92,7 +94,7 @@ export function createCache(
   const paths = { reads, loads, writes, runner, rehydrator, auditor, monitor, time };
   const cache =
     format instanceof ValueFormat
-      ? new CoreValueCache(paths, format)
+      ? new CoreValueCache(paths, format, loaders)
       : format instanceof HashFormat
         ? new CoreHashCache(paths, format, admission)
         : new CoreSetCache(paths, format);

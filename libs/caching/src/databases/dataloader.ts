@@ -31,11 +31,9 @@ export function followDataLoader(type: DataLoaderClass, loaders: LoaderWatch): U
   /** By a batch's list of keys, and by each promise that it answers. */
   const recordings = new WeakMap<object, Recording>();
   const watched = new WeakSet<DataLoader>();
-  let isRemembering = false;
 
   const recordBatches = (instance: DataLoader): void => {
-    if (!isRemembering) loaders.remember();
-    isRemembering = true;
+    loaders.remember();
     watched.add(instance);
     intercept(instance, '_batchLoadFn', (fetch, keys) => {
       const recording = recordings.get(keys);

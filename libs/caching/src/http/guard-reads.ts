@@ -1,5 +1,5 @@
 import { GuardsConsumer } from '@nestjs/core/guards/guards-consumer.js';
-import type { LoaderWatch, Recording } from '../coherence/loader-watch.js';
+import type { Recording } from '../coherence/loader-watch.js';
 import { CacheConfigurationError } from '../errors.js';
 import { REGISTRY, type RegistryHolder } from '../module/cache-registry.js';
 import type { HttpRequest } from './platform.js';
@@ -8,7 +8,6 @@ import { ROUTE_DECLARATION, type RouteDeclaration } from './route.js';
 type Activation = Parameters<GuardsConsumer['tryActivate']>;
 
 const recordings = new WeakMap<HttpRequest, Recording>();
-const remembering = new WeakSet<LoaderWatch>();
 let isInstalled = false;
 
 /** What this request's guards have read from caches, if its route's scope is not public. */
@@ -37,8 +36,7 @@ function startRecording(...[, args, controller, handler, type]: Activation): Rec
   const request = args[0] as HttpRequest;
   if (request.method !== 'GET' && request.method !== 'HEAD') return undefined;
   // Interceptors may take their time between the guards and the handler.
-  if (!remembering.has(loaders)) loaders.remember();
-  remembering.add(loaders);
+  loaders.remember();
   const recording = loaders.record();
   recordings.set(request, recording);
   return recording;

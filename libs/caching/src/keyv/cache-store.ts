@@ -4,6 +4,7 @@ import type { Cache, Loader, WriteOptions } from '../caches/cache.interface.js';
 import { CoreValueCache } from '../caches/value-cache.js';
 import { UNCHECKED } from '../coherence/flight.js';
 import { checkOf } from '../coherence/loader-runner.js';
+import type { LoaderWatch } from '../coherence/loader-watch.js';
 import { thaw } from '../values/freezing.js';
 import type { CacheKey } from '../values/keys.js';
 import { type Envelope, takeSighting, withSighting } from './sighting.js';
@@ -54,10 +55,10 @@ export class CacheStore extends EventEmitter {
 
   set(key: string, envelope: Envelope, ttl?: number): Promise<boolean> {
     const options = { ttl: ttl ?? this.defaultTtl, tags: [this.tag()] };
-    const seen = takeSighting(this, key)?.seen;
+    const { seen, load } = takeSighting(this, key) ?? {};
     if (seen === undefined) return this.cache.set(this.keyOf(key), envelope, options);
     return typeof seen === 'string'
-      ? this.fill(key, envelope, options, seen)
+      ? this.fill(key, envelope, options, seen, load?.end())
       : this.renew(key, envelope, options, seen);
   }
 
@@ -81,16 +82,32 @@ export class CacheStore extends EventEmitter {
     await this.cache.invalidateTag(this.tag());
   }
 
+  private get watchOfSources(): LoaderWatch | undefined {
+    const { cache } = this;
+    return cache instanceof CoreValueCache && cache.loaders.seesQueries ? cache.loaders : undefined;
+  }
+
   private async sightMiss(key: string): Promise<Envelope> {
     const options = { ttl: TOKEN_TTL, tags: [this.tag()] };
     const { value } = await this.cache.getOrAdd(this.tokenKeyOf(key), unaudited(newToken), options);
-    return withSighting({ store: this, key, seen: value as string, used: false }, undefined);
+    return withSighting(
+      { store: this, key, seen: value as string, loaders: this.watchOfSources, used: false },
+      undefined,
+    );
   }
 
   /** A deletion before this load has taken the token away, and the cache itself guards against one during it. */
-  private async fill(key: string, envelope: Envelope, options: WriteOptions, token: string): Promise<boolean> {
-    const load = async (): Promise<Envelope | undefined> =>
-      (await this.cache.get(this.tokenKeyOf(key)))?.value === token ? envelope : undefined;
+  private async fill(
+    key: string,
+    envelope: Envelope,
+    options: WriteOptions,
+    token: string,
+    takeSources: (() => void) | undefined,
+  ): Promise<boolean> {
+    const load = async (): Promise<Envelope | undefined> => {
+      takeSources?.();
+      return (await this.cache.get(this.tokenKeyOf(key)))?.value === token ? envelope : undefined;
+    };
     const stored = await this.cache.getOrAdd(this.keyOf(key), unaudited(load), options);
     // The cache hands back the loader's own object only when it has not kept it.
     return stored !== undefined && stored !== envelope;
@@ -104,6 +121,11 @@ export class CacheStore extends EventEmitter {
       present !== undefined && present.expires === seen.expires;
     try {
       const [cache, id] = [this.cache, this.keyOf(key)];
+      if (this.watchOfSources) {
+        // A refresh cannot be recorded, since `wrap` does not say that one follows. The next `wrap` loads.
+        if (isSeen(await cache.get(id))) await cache.remove(id);
+        return false;
+      }
       if (cache instanceof CoreValueCache) return await cache.replace(id, envelope, options, isSeen);
       // The user's own subclass, such as a test's double.
       return isSeen(await cache.get(id)) && (await cache.set(id, envelope, options));

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { ForeignLoad, LoaderWatch } from '../coherence/loader-watch.js';
 
 /** What Keyv stores. `expires` is in epoch milliseconds. */
 export interface Envelope {
@@ -12,6 +13,9 @@ export interface Sighting {
   readonly key: string;
   /** The entry that it is to refresh, or on a miss the token that `delete` takes away. */
   readonly seen: Envelope | string;
+  /** Set on a miss with a source on, so that what the function reads is recorded in `load`. */
+  readonly loaders?: LoaderWatch;
+  load?: ForeignLoad;
   used: boolean;
 }
 
@@ -32,7 +36,11 @@ class SightedEnvelope extends Plain implements Envelope {
     configurable: true,
     get(this: SightedEnvelope): unknown {
       // The first read is by `wrap`. A later one is by its caller, whose own writes are not conditional.
-      if (this.#sighting) current.enterWith(this.#sighting);
+      const sighting = this.#sighting;
+      if (sighting) {
+        current.enterWith(sighting);
+        sighting.load = sighting.loaders?.enterForeignLoad();
+      }
       this.#sighting = undefined;
       return this.#value;
     },
