@@ -7,6 +7,7 @@ import { expectLifetime } from './contract/kinds.js';
 import {
   EVENTS,
   FIELDS,
+  FILTERS,
   KEYS,
   LARGE,
   MEMBERS,
@@ -17,6 +18,7 @@ import {
   VALUES,
 } from './formats/contents.js';
 import { plant } from './formats/dump.js';
+import { REQUESTS, startSite } from './formats/site.js';
 import {
   age,
   closeAll,
@@ -64,6 +66,7 @@ function startOnFixture(release: string): void {
 describe.each([
   ['0.1.0', 'prod:shop:{0}:default:graceful:e:k', 'prod:shop:{0}:default:lives:lease:leased'],
   ['0.2.0', 'prod:shop:{0}:@graceful:e:k', 'prod:shop:{0}:@lives:k:leased'],
+  ['0.3.0', 'prod:shop:{0}:@graceful:e:k', 'prod:shop:{0}:@lives:k:leased'],
 ])('what release %s has stored', (release, gracefulKey, leaseKey) => {
   startOnFixture(release);
 
@@ -145,7 +148,7 @@ describe.each([
   });
 });
 
-describe.each(['0.2.0'])('what release %s has stored in the forms that format 2 added', (release) => {
+describe.each(['0.2.0', '0.3.0'])('what release %s has stored in the forms that format 2 added', (release) => {
   startOnFixture(release);
   const inner = [5, undefined, 'Ada', 1];
 
@@ -174,5 +177,49 @@ describe.each(['0.2.0'])('what release %s has stored in the forms that format 2 
   it('gives an instance of a class that this process has learned', async () => {
     await app.cache('learned').set('lesson', new Parcel());
     expect(await app.cache('learned').get('k')).toStrictEqual(new Parcel());
+  });
+});
+
+// What it has built on PostgreSQL needs that server's programs, so test/packaging opens it.
+describe.each(['0.3.0'])('what release %s has stored in the forms that 0.3.0 added', (release) => {
+  startOnFixture(release);
+
+  it('is found under filters and sort orders', async () => {
+    expect(await app.cache('filters').getMany(FILTERS)).toEqual([...FILTERS.keys()]);
+  });
+
+  it('answers requests with their status, headers and variant, and runs no handler', async () => {
+    const site = await startSite(redis.url);
+    for (const [path, headers, response] of REQUESTS)
+      expect(await site.get(path, headers)).toMatchObject({ ...response, isHit: true });
+    expect(site.handled).toEqual([]);
+  });
+
+  it('gives no response to another variant or scope, or after its tag has gone', async () => {
+    const site = await startSite(redis.url);
+    await app.factory.invalidateTag('product:7');
+    await site.get('/greeting', { 'accept-language': 'de' });
+    await site.get('/orders', { 'x-user': 'grace' });
+    await eventually(async () => !(await site.get('/products/7?b=2&a=1')).isHit);
+    expect(site.handled).toEqual(['greeting', 'orders', 'product']);
+  });
+
+  it('has the intents of its open transaction carried out, and no more', async () => {
+    const [values, hashes] = [app.cache('intended'), app.cache<HashCache>('intendedFields')];
+    await eventually(async () => {
+      expect(await values.getMany(['key', 'tagged', 'bystander'])).toEqual([undefined, undefined, 'kept']);
+      expect(await hashes.get('k')).toEqual({ bystander: 'kept' });
+      expect(await redis.client.keys('*@intents*')).toEqual([]);
+    }, 25_000);
+  });
+
+  it('gives what those intents name, once their notes are taken away', async () => {
+    await open(release, async () => {
+      const head = 'prod:shop:{0}:@head';
+      await redis.client.del(await redis.client.keys('*@intents*'));
+      await redis.client.hdel(head, ...(await redis.client.hkeys(head)).filter((name) => name.startsWith('intent')));
+    });
+    expect(await app.cache('intended').getMany(['key', 'tagged'])).toEqual(['old', 'old']);
+    expect(await app.cache<HashCache>('intendedFields').getField('k', 'merged')).toBe('old');
   });
 });

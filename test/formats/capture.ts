@@ -2,12 +2,27 @@
 import { writeFile } from 'node:fs/promises';
 import type { HashCache, SetCache } from 'nestjs-coherent-cache';
 import { closeAll, eventually, gate, startRedis, type TestApp } from '../rig/index.js';
-import { EVENTS, FIELDS, KEYS, LARGE, MEMBERS, METADATA, Money, Parcel, startShop, VALUES } from './contents.js';
+import {
+  EVENTS,
+  FIELDS,
+  FILTERS,
+  KEYS,
+  LARGE,
+  MEMBERS,
+  METADATA,
+  Money,
+  Parcel,
+  startShop,
+  VALUES,
+} from './contents.js';
 import { dump } from './dump.js';
+import { REQUESTS, startSite } from './site.js';
+import { startDatabase, startTracker } from './tracker.js';
 
 async function writeValues({ cache }: TestApp): Promise<void> {
   await cache('values').setMany([...Object.entries(VALUES), ['money', new Money(1999n)], ['invalid', new Date(NaN)]]);
   await cache('keys').setMany(KEYS.map((key, index) => [key, index]));
+  await cache('filters').setMany(FILTERS.map((key, index) => [key, index]));
   await cache('lives').clear();
   await cache('lives').getOrAdd('default', () => 1);
   await cache('lives').set('named', 2, { ttl: '10m' });
@@ -64,10 +79,41 @@ async function writeEvents({ topic }: TestApp): Promise<void> {
   for (const event of EVENTS) await orders.publish(event);
 }
 
+async function writeResponses(redis: string): Promise<void> {
+  const site = await startSite(redis);
+  for (const [path, headers] of REQUESTS) await site.get(path, headers);
+  await site.close();
+}
+
+/** The process ends in good order, so its position is the last that it read. */
+async function writeLists(redis: string): Promise<void> {
+  const tracker = await startTracker(redis, await startDatabase());
+  await tracker.lists();
+  await tracker.close();
+}
+
+/** A transaction that never ends has invalidated these, and old values have been stored since. */
+async function writeIntents({ cache, factory }: TestApp): Promise<void> {
+  const [values, hashes, unfinished] = [cache('intended'), cache<HashCache>('intendedFields'), gate()];
+  void factory.transaction(async () => {
+    await values.remove('key');
+    await values.invalidateTag('tag');
+    await hashes.set('k', { merged: 'new' }, { mode: 'merge' });
+    await unfinished.wait();
+  });
+  await unfinished.reached;
+  await values.getOrAdd('key', () => 'old');
+  await values.getOrAdd('tagged', () => 'old', { tags: ['tag'] });
+  await values.set('bystander', 'kept');
+  await hashes.set('k', { merged: 'old', bystander: 'kept' });
+}
+
 try {
   const redis = await startRedis();
+  for (const write of [writeResponses, writeLists]) await write(redis.url);
   const app = await startShop(redis.url);
-  for (const write of [writeValues, writeCollections, writeDerived, writeEncodings, writeEvents]) await write(app);
+  for (const write of [writeValues, writeCollections, writeDerived, writeEncodings, writeEvents, writeIntents])
+    await write(app);
   await writeFile(process.argv[2]!, JSON.stringify(await dump(redis.client), null, 2), { flag: 'wx' });
 } finally {
   await closeAll();

@@ -68,6 +68,14 @@ export const EVENTS: unknown[] = [{ id: 1, at: new Date(5) }, 'two\nlines', new 
 
 export const LARGE: unknown = { at: new Date(5), text: 'é 😀 compressible '.repeat(1000) };
 
+/** Each is stored with its position as the value. The first two differ only in the order of their fields. */
+export const FILTERS: CacheKey[] = [
+  { order: { price: 'ASC', weight: 'DESC' } },
+  { order: { weight: 'DESC', price: 'ASC' } },
+  { sort: { weight: -1, price: 1 } },
+  { name: /^a/i, ids: new Set([2, 1]), stock: new Map([['north', 1]]) },
+];
+
 export function startShop(redis: string, version: string = 'v2'): Promise<TestApp> {
   return startApp({
     options: {
@@ -92,6 +100,9 @@ export function startShop(redis: string, version: string = 'v2'): Promise<TestAp
       { name: 'learned' },
       { name: 'compressed', policy: { compress: true } },
       { name: 'compressedFields', kind: 'hash', policy: { compress: true } },
+      { name: 'filters' },
+      { name: 'intended' },
+      { name: 'intendedFields', kind: 'hash' },
       { name: 'orders', kind: 'topic', classes },
     ],
   });

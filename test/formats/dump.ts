@@ -16,7 +16,7 @@ export interface Dump {
 }
 
 const MINUTE = 60_000;
-const TIME = /^\d{13}(?=-\d|$)|(?<=^2)\d{13}(?=[^,]*,)/;
+const TIME = /^\d{13}(?=-\d|\n|$)|(?<=^2)\d{13}(?=[^,]*,)/;
 
 export async function dump(client: Redis): Promise<Dump> {
   const keys: Dump['keys'] = {};
@@ -27,7 +27,7 @@ export async function dump(client: Redis): Promise<Dump> {
   return { capturedAt: Date.now(), keys };
 }
 
-/** Stream IDs, tag scores and the time of writing in a header of format 2 are times of the server's clock. They are moved on, as if the dump had been made just now. */
+/** Stream IDs, tag scores, the deadlines of intents and the time of writing in a header of format 2 are times of the server's clock. They are moved on, as if the dump had been made just now. */
 export async function plant(client: Redis, { capturedAt, keys }: Dump): Promise<void> {
   const age = Date.now() - capturedAt;
   const moved = (text: string): string => text.replace(TIME, (time) => String(Number(time) + age));
