@@ -20,6 +20,8 @@ export interface Routine {
   readonly mayWrite: boolean;
   /** A query may call it as if it were a column. */
   readonly takesRow: boolean;
+  /** It is, takes or gives a type that has a cast which may read tables. */
+  readonly mayCast: boolean;
 }
 
 export interface Relation {
@@ -41,6 +43,8 @@ export interface Relation {
   /** By inheritance. */
   readonly parents: readonly string[];
   readonly hasRowSecurity: boolean;
+  /** Its rows or columns have a cast that may read tables. */
+  readonly mayCast: boolean;
   /** What reading it runs: a view's query, or a table's policies. */
   readonly queries: readonly string[];
   /** A write to it may change rows although it reports none. */

@@ -1,5 +1,6 @@
 import type { Node, RangeVar, SelectStmt } from 'libpg-query';
 import { type Catalogue, idOfRoutine } from '../catalogue/catalogue.js';
+import { ANY_CAST } from '../catalogue/catalogue.sql.js';
 import type { Relation } from '../catalogue/rows.js';
 import { markId, type WhyWhole } from '../marks.js';
 import type { Parser } from '../peers.js';
@@ -54,6 +55,7 @@ export class Analysis implements TextAnalysis {
     const seen = new Set<number>();
     for (const [, digits] of text.matchAll(/\$(\d+)/g))
       (seen.has(Number(digits)) ? this.reused : seen).add(Number(digits));
+    if (this.catalogue.routines.has(ANY_CAST)) this.calls([ANY_CAST]);
     const statements = this.statementsOf(text);
     const [first] = statements;
     if (statements.length === 1 && first && 'SelectStmt' in first)
@@ -140,6 +142,7 @@ export class Analysis implements TextAnalysis {
   /** Adds its definition and what lies beneath it. Gives whether it has rows of its own that are watched. */
   private include(relation: Relation): boolean {
     const { catalogue } = this;
+    if (relation.mayCast) this.refuseCast(relation.id);
     if (catalogue.isExcepted(relation)) return false;
     const isView = relation.kind === 'view';
     if (this.included.has(relation)) return !isView;
@@ -170,7 +173,12 @@ export class Analysis implements TextAnalysis {
     if (routine || !COMPARISON.test(name)) this.marks.add(markId.everyRow(idOfRoutine(name)));
     if (routine ? routine.mayRead : schema !== 'pg_catalog' || READS_ELSEWHERE.test(name))
       this.refuse(`It called ${name}, which may read tables. If it does not, declare it IMMUTABLE or use untracked.`);
+    if (routine?.mayCast) this.refuseCast(name);
     if (READS_CONNECTION.test(name)) this.scopedBy ??= name;
+  }
+
+  private refuseCast(name: string): void {
+    this.refuse(`It used ${name}, whose types have a cast that may read tables. If it does not, declare it IMMUTABLE.`);
   }
 
   private statementsOf(text: string): Node[] {
