@@ -84,21 +84,25 @@ it.each(CASES)('$library with $form, followed: $isFollowed', async ({ library, o
 });
 
 describe.each(['TypeORM', 'Knex', 'Sequelize', 'Prisma'])('%s', (library) => {
-  it.each([true, false])('is trusted again once its connection is killed, followed: %s', async (isFollowed) => {
-    const { url, sql, node } = await openDatabase(SCHEMA);
-    const orm = ORMS[library];
-    const { client, close } = await orm.connect(url, 1);
-    onCleanup(close);
-    const a = await node({ clients: isFollowed ? [client.plain ?? client] : [] });
-    await a.cached('SELECT * FROM product');
-    const work = async (tx) => {
-      await tx.setPrice(1, 11);
-      await tx.execute('SELECT pg_terminate_backend(pg_backend_pid())::text');
-    };
-    await expect(Object.values<any>(orm.forms)[0](client, work, 'READ COMMITTED')).rejects.toThrow(
-      /terminat|connection/i,
-    );
-    await a.until(async () => !(await a.loads('SELECT * FROM product')));
-    expect(await sql('SELECT price FROM product WHERE id = 1')).toEqual([{ price: 10 }]);
-  });
+  // Nothing is stored beside a Prisma that is not followed.
+  it.each(library === 'Prisma' ? [true] : [true, false])(
+    'is trusted again once its connection is killed, followed: %s',
+    async (isFollowed) => {
+      const { url, sql, node } = await openDatabase(SCHEMA);
+      const orm = ORMS[library];
+      const { client, close } = await orm.connect(url, 1);
+      onCleanup(close);
+      const a = await node({ clients: isFollowed ? [client.plain ?? client] : [] });
+      await a.cached('SELECT * FROM product');
+      const work = async (tx) => {
+        await tx.setPrice(1, 11);
+        await tx.execute('SELECT pg_terminate_backend(pg_backend_pid())::text');
+      };
+      await expect(Object.values<any>(orm.forms)[0](client, work, 'READ COMMITTED')).rejects.toThrow(
+        /terminat|connection/i,
+      );
+      await a.until(async () => !(await a.loads('SELECT * FROM product')));
+      expect(await sql('SELECT price FROM product WHERE id = 1')).toEqual([{ price: 10 }]);
+    },
+  );
 });

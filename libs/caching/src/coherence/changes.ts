@@ -16,6 +16,8 @@ export class Changes {
   readonly sourceNames: Set<string> = new Set();
   /** Loads, and entries that have sources, wait for it. */
   sourcesStarting: Promise<void> | undefined;
+  /** Says why no load may be stored, if none may. */
+  findBlindSpot: (() => string | undefined) | undefined;
 
   constructor(readonly context: CallContext) {
     this.running = new RunningLoads(context);

@@ -6,6 +6,7 @@ import type { CacheKey } from '../values/keys.js';
 import type { Monitor } from '../reporting/monitor.js';
 import { type Frame, OUTSIDE } from './call-context.js';
 import type { Changes } from './changes.js';
+import { unshareable } from './evidence.js';
 import { type Check, type Flight, LoaderRun } from './flight.js';
 
 /** Past these, loaders inside loaders are taken to go on for ever. */
@@ -108,6 +109,8 @@ export class LoaderRunner {
       if (began !== undefined) this.report(began, flights.length, 'failed', error);
       throw error;
     } finally {
+      const blindSpot = changes.findBlindSpot?.();
+      if (blindSpot) run.sources.keepPrivate(unshareable(blindSpot));
       run.isComplete = true;
       changes.running.end(run);
     }

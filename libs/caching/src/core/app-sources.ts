@@ -5,7 +5,9 @@ import { SourceMarks } from '../coherence/source-marks.js';
 import { SourceRead } from '../coherence/source-read.js';
 import { SourceTransaction } from '../coherence/source-transaction.js';
 import type { TransactionManager } from '../coherence/transaction-manager.js';
-import { onSqlClient, type SqlClient, sqlClientsOf } from '../databases/follow-client.js';
+import { isFollowed, onSqlClient, type SqlClient, sqlClientsOf } from '../databases/follow-client.js';
+import type { Undo } from '../databases/interception.js';
+import { refuseOtherManagers } from '../databases/mikro-orm-managers.js';
 import { resolvePolicy, type Settings } from '../options/settings.js';
 import { escapeName } from '../redis/key-layout.js';
 import type { CacheLogger, SourceHealth } from '../reporting/reporting.interface.js';
@@ -23,7 +25,7 @@ export class AppSources implements SourceHost, PendingChanges {
   readonly timeout: number;
 
   private readonly opened: Map<string, OpenSource> = new Map();
-  private readonly letCallersMeet: () => void;
+  private readonly undos: readonly Undo[];
 
   constructor(
     settings: Settings,
@@ -33,16 +35,22 @@ export class AppSources implements SourceHost, PendingChanges {
     private readonly loaders: LoaderWatch,
     readonly time: SteadyClock,
     readonly logger: CacheLogger,
+    readonly dropLoaded: () => Promise<unknown>,
   ) {
     this.timeout = settings.timeout;
     loaders.seesQueries = true;
-    this.letCallersMeet = transactions.keepCallersApart();
+    this.undos = [
+      transactions.keepCallersApart(),
+      ...refuseOtherManagers(loaders, (driver) => isFollowed(transactions, driver)),
+    ];
     for (const source of settings.sources) {
       const store = redis?.openSource(source.name, resolvePolicy(settings, source.name, undefined));
       const marks = new SourceMarks(escapeName(source.name), store, changes);
       this.opened.set(source.name, (source as OpenableSource).open(marks, this));
     }
-    const attempts = Promise.all([...this.opened.values()].map(({ firstAttempt }) => firstAttempt));
+    const sources = [...this.opened.values()];
+    changes.findBlindSpot = () => sources.find(({ blindSpot }) => blindSpot)?.blindSpot;
+    const attempts = Promise.all(sources.map(({ firstAttempt }) => firstAttempt));
     changes.sourcesStarting = within(LONGEST_START, attempts).then(() => (changes.sourcesStarting = undefined));
   }
 
@@ -95,6 +103,6 @@ export class AppSources implements SourceHost, PendingChanges {
 
   async close(): Promise<void> {
     await Promise.all([...this.opened.values()].map((source) => source.close()));
-    this.letCallersMeet();
+    for (const undo of this.undos) undo();
   }
 }

@@ -80,8 +80,19 @@ export class CachingCore {
     const everyCache = new CacheMarks(EVERY_CACHE, [...Array(redis?.client.layout.partitions ?? 1).keys()]);
     const [appTags, budget] = [new AppTags(changes, everyCache, redis), new LocalBudget(settings.localMaxBytes)];
     this.events$ = this.reporter.events$;
+    const dropLoaded = (): Promise<boolean> =>
+      this.context.outside(() => this.invalidateTag(settings.sourcesTag as string));
     if (settings.sources.length > 0)
-      this.sources = new AppSources(settings, redis, changes, this.transactions, this.loaders, time, logger);
+      this.sources = new AppSources(
+        settings,
+        redis,
+        changes,
+        this.transactions,
+        this.loaders,
+        time,
+        logger,
+        dropLoaded,
+      );
     const audits = new Audits(changes, [this.transactions, this.sources ?? [], redis ?? []].flat());
     this.parts = {
       redis,

@@ -15,6 +15,8 @@ export interface OpenableSource extends Source {
 export interface OpenSource {
   /** Resolves once the first attempt to catch up has ended, however that went. */
   readonly firstAttempt: Promise<void>;
+  /** Why any loader may have read rows unseen. */
+  readonly blindSpot: string | undefined;
   /** For the end of start-up. Rejects with `CacheConfigurationError` if the source cannot keep its promise. */
   verify(): Promise<void>;
   /** Invalidates what has changed up to now, and says whether it could tell. */
@@ -33,6 +35,8 @@ export interface SourceHost {
   /** Call it as a query is sent. Gives nothing outside a loader. */
   beginRead(caller: Frame | undefined): SourceRead | undefined;
   openTransaction(): SourceTransaction;
+  /** Invalidates all that loaders have stored. */
+  dropLoaded(): Promise<unknown>;
   readonly clients: readonly SqlClient[];
   /** Tells of each client as it is followed. It takes one listener. */
   onClient(listener: (client: SqlClient) => void): void;

@@ -23,6 +23,7 @@ export interface SqlClient {
   readonly library: string;
   /** Sends `SELECT 1`. */
   ping(): PromiseLike<unknown>;
+  isFollowed(): boolean;
 }
 
 const listeners: WeakMap<TransactionManager, (client: SqlClient) => void> = new WeakMap();
@@ -51,12 +52,18 @@ export function followClient(client: unknown, manager: TransactionManager, loade
     follower.stop();
   };
   followed.set(manager, sources.set(source, { follower, undo }));
-  for (const sql of asSqlClient(source, library)) listeners.get(manager)?.(sql);
+  for (const sql of asSqlClient(manager, source, library)) listeners.get(manager)?.(sql);
   return undo;
 }
 
+export function isFollowed(manager: TransactionManager, source: object): boolean {
+  return followed.get(manager)?.has(source) === true;
+}
+
 export function sqlClientsOf(manager: TransactionManager): SqlClient[] {
-  return [...(followed.get(manager) ?? [])].flatMap(([source, { follower }]) => asSqlClient(source, follower.library));
+  return [...(followed.get(manager) ?? [])].flatMap(([source, { follower }]) =>
+    asSqlClient(manager, source, follower.library),
+  );
 }
 
 /** Tells of each that starts to report to `manager`. */
@@ -64,8 +71,10 @@ export function onSqlClient(manager: TransactionManager, listener: (client: SqlC
   listeners.set(manager, listener);
 }
 
-function asSqlClient(source: object, { sql }: Library): SqlClient[] {
-  return sql ? [{ library: sql.name, ping: () => sql.ping(source) }] : [];
+function asSqlClient(manager: TransactionManager, source: object, { sql }: Library): SqlClient[] {
+  return sql
+    ? [{ library: sql.name, ping: () => sql.ping(source), isFollowed: () => isFollowed(manager, source) }]
+    : [];
 }
 
 function recognise(client: unknown): [Library, object] {

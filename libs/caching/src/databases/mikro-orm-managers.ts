@@ -1,5 +1,9 @@
+import type { LoaderWatch } from '../coherence/loader-watch.js';
 import type { Follower } from './follower.js';
 import { intercept, type Undo } from './interception.js';
+import { loadedModules } from './loaded-modules.js';
+
+const CLASS_FILE = /[\\/]@mikro-orm[\\/]core[\\/]EntityManager\.js$/;
 
 export interface Entity {
   readonly __helper?: { readonly __em?: Manager };
@@ -73,6 +77,17 @@ export function interceptManagers(sample: Manager, follower: Follower, intercept
     classes.delete(prototype);
     for (const undo of undos) undo();
   });
+}
+
+/** An ORM that is not followed may answer a loader from its identity map, with no query for a source to see. */
+export function refuseOtherManagers(loaders: LoaderWatch, isFollowed: (driver: object) => boolean): Undo[] {
+  return loadedModules<{ EntityManager: { prototype: Manager } }>(CLASS_FILE).map(({ EntityManager }) =>
+    intercept(EntityManager.prototype, 'getContext', function (getContext, validate) {
+      if (!isFollowed(this.driver))
+        loaders.refuse('It used a MikroORM client that is not followed. Name it in the root option "clients".');
+      return getContext(validate);
+    }),
+  );
 }
 
 function watch(prototype: ManagerClass): Watched {

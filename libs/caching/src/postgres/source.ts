@@ -57,6 +57,10 @@ export class PostgresSource implements OpenSource, WatchedDatabase {
     return this.settings.name;
   }
 
+  get blindSpot(): string | undefined {
+    return this.watch.blindSpot;
+  }
+
   /** By now the app's migrations have run, so the tables are all there. */
   async verify(): Promise<void> {
     const { name, settings, host } = this;

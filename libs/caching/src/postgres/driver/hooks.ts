@@ -49,11 +49,18 @@ export function loadedDrivers(): Driver[] {
 }
 
 /** Reports each statement of each client of one copy of `pg`, in the context of the code that it is for. */
-export function hookDriver({ Client: { prototype }, Pool }: Driver, onStatement: OnStatement): Undo[] {
+export function hookDriver(
+  { Client: { prototype }, Pool }: Driver,
+  onStatement: OnStatement,
+  onPool: (pool: object) => void,
+): Undo[] {
   const pools = Object.getPrototypeOf(Pool.prototype) as { connect(callback?: () => void): unknown };
   return [
     // A pool calls back in the context of whoever has released the client, and `pool.query` sends from there.
-    intercept(pools, 'connect', (connect, callback) => connect(callback && inThisContext(callback))),
+    intercept(pools, 'connect', function (connect, callback) {
+      onPool(this);
+      return connect(callback && inThisContext(callback));
+    }),
     intercept(prototype as unknown as Client, 'query', function (query, config, values, callback) {
       const given: QueryConfig | undefined = typeof config === 'string' ? { text: config } : config;
       // pg-native has no `connection`, and start-up says so.

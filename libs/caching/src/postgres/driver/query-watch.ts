@@ -1,9 +1,8 @@
 import type { SourceHost } from '../../core/source.js';
-import type { SqlClient } from '../../databases/follow-client.js';
 import type { Undo } from '../../databases/interception.js';
-import { CacheConfigurationError } from '../../errors.js';
 import type { Catalogue } from '../catalogue/catalogue.js';
 import type { Driver } from '../peers.js';
+import { ClientChecks } from './client-checks.js';
 import { Connection } from './connection.js';
 import { type Client, hookDriver, loadedDrivers } from './hooks.js';
 import { WatchedStatement } from './statement.js';
@@ -20,14 +19,15 @@ export class QueryWatch implements Watch {
 
   private readonly hooked: Map<object, Undo[]> = new Map();
   private readonly connections: WeakMap<Client, Connection> = new WeakMap();
+  private readonly checks: ClientChecks;
   private verified: number = 0;
   private hasWarned: boolean = false;
 
   private constructor(readonly host: SourceHost) {
+    this.checks = new ClientChecks(host, this);
     host.onClient((client) => {
       this.hook();
-      if (this.verified >= this.databases.length)
-        this.check([client]).catch((error: Error) => host.logger.error(error.message));
+      this.checks.followed(client);
     });
   }
 
@@ -39,6 +39,10 @@ export class QueryWatch implements Watch {
 
   get catalogues(): Catalogue[] {
     return this.databases.map(({ plans }) => plans?.catalogue).filter((catalogue) => catalogue !== undefined);
+  }
+
+  get blindSpot(): string | undefined {
+    return this.checks.blindSpot;
   }
 
   add(database: WatchedDatabase): this {
@@ -60,6 +64,7 @@ export class QueryWatch implements Watch {
       const undos = hookDriver(
         driver,
         (client, text, values) => new WatchedStatement(this, this.connectionOf(client), text, values),
+        (pool) => this.checks.poolUsed(pool),
       );
       this.hooked.set(driver.Client, undos);
     }
@@ -69,7 +74,7 @@ export class QueryWatch implements Watch {
   async checkClients(): Promise<void> {
     if (++this.verified < this.databases.length) return;
     this.hook();
-    await this.check(this.host.clients, true);
+    await this.checks.start();
   }
 
   noteUnfollowedTransaction(): void {
@@ -78,33 +83,6 @@ export class QueryWatch implements Watch {
     this.host.logger.warn(
       'A transaction has written, and the cache cannot tell which code is inside it. Until each such transaction ends, this process is served nothing from the database. Name its client in the root option "clients".',
     );
-  }
-
-  /** One of all the clients has to be on a source. The others may be on any database. */
-  private async check(clients: readonly SqlClient[], areAll: boolean = false): Promise<void> {
-    const { trials, host } = this;
-    const outcomes = await Promise.all(
-      clients.map(async (client) => {
-        let own: object = client;
-        const isAnswered = await host.tryClient(client, (loader) => trials.set((own = loader), 'unseen'));
-        const outcome = isAnswered ? trials.get(own) : undefined;
-        trials.delete(own);
-        return outcome;
-      }),
-    );
-    if (this.databases.length === 0) return;
-    const unseen = clients[outcomes.indexOf('unseen')];
-    if (unseen) {
-      throw new CacheConfigurationError(
-        `The cache cannot see the queries of a ${unseen.library} client, so it would miss what loaders read. PostgreSQL as a source needs the driver pg, without pg-native, and each query in the async context of its caller. For a client of another database, set followTransactions: false and list the others in "clients".`,
-      );
-    }
-    if (areAll && outcomes.length > 0 && outcomes.every((outcome) => outcome === 'on no source')) {
-      const names = this.databases.map(({ name }) => `"${name}"`).join(', ');
-      throw new CacheConfigurationError(
-        `The app's ${clients[0]?.library} client is on another database than the source ${names}. Check its url.`,
-      );
-    }
   }
 
   private connectionOf(client: Client): Connection {
