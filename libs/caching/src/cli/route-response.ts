@@ -65,7 +65,7 @@ function untag(json: unknown, shared: Map<unknown, unknown>): unknown {
   if (tag === Tag.undefined) return undefined;
   if (tag === Tag.date) return new Date((first ?? NaN) as number).toJSON();
   if (tag === Tag.array) return (first as unknown[]).map(inner);
-  if (tag === Tag.bare) return inner(first);
+  if (tag === Tag.bare || tag === Tag.with) return inner(first);
   if (tag === Tag.instance || tag === Tag.learned) return inner(second);
   if (tag === Tag.shared) return shared.set(first, inner(second)).get(first);
   // A cycle refers to what is not complete yet.

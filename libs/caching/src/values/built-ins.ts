@@ -1,9 +1,10 @@
 import { types } from 'node:util';
 import type { Adapter } from './adapters/index.js';
 import { errorAdapter } from './adapters/errors.js';
+import { namesBeyondIndices } from './adapters/own-properties.js';
 import { isNative } from './prototypes.js';
 
-type BuiltIn = Pick<Adapter, 'encode' | 'decode'>;
+type BuiltIn = Pick<Adapter, 'encode' | 'decode' | 'addedTo'>;
 
 const VIEWS = [
   Int8Array,
@@ -21,15 +22,16 @@ const VIEWS = [
 const ERRORS = [Error, AggregateError, EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError];
 
 function builtIn<Value, Payload>(encode: (value: Value) => Payload, decode: (payload: Payload) => Value): BuiltIn {
-  return { encode, decode };
+  return { encode, decode, addedTo: namesBeyondIndices };
 }
 
-/** Decoded bytes have a buffer to themselves, so they are aligned for any view. */
+/** Decoded bytes have a buffer to themselves, so they are aligned for any view. Its keys are too many to look through. */
 function view(type: new (buffer: ArrayBuffer) => ArrayBufferView): BuiltIn {
-  return builtIn(
+  const { encode, decode } = builtIn(
     ({ buffer, byteOffset, byteLength }: ArrayBufferView) => new Uint8Array(buffer, byteOffset, byteLength),
     (bytes) => new type(bytes.buffer as ArrayBuffer),
   );
+  return { encode, decode };
 }
 
 const boxed = builtIn((box: object): unknown => box.valueOf(), Object);

@@ -1,4 +1,5 @@
 import { CacheValueError } from '../errors.js';
+import { defineProperties } from './adapters/own-properties.js';
 import { BUILT_INS } from './built-ins.js';
 import type { ListedClasses } from './classes.js';
 import { type Fields, looksTagged, Tag } from './format.js';
@@ -87,6 +88,11 @@ export class Decoder {
       case Tag.shared:
         check(typeof name === 'number');
         return this.fromJson(payload, name);
+      case Tag.with: {
+        this.freezable = false;
+        const holder = this.fromJson(name, slot) as object;
+        return defineProperties(holder, [{}, this.instance(null, payload, undefined) as Fields]);
+      }
       case Tag.instance: {
         const listed = this.classes.byName.get(name);
         return this.instance(listedAs(name, listed?.codec ? undefined : listed).prototype, payload, slot);
@@ -165,6 +171,7 @@ export class Decoder {
 /** Gives what an instance was stored as, in its place. No code of a class runs, and no state is hidden. */
 export class PlainDecoder extends Decoder {
   protected override named(json: unknown[], slot: Slot): unknown {
+    if (json[0] === Tag.with) return [this.fromJson(json[1], slot), this.fromJson(json[2])];
     return json[0] === Tag.shared ? super.named(json, slot) : this.fromJson(json[2], slot);
   }
 }

@@ -1,5 +1,6 @@
 import { types } from 'node:util';
 import type { Adapter } from './adapters/index.js';
+import { hasOnlyItems, namesBeyondIndices } from './adapters/own-properties.js';
 import { builtInFor } from './built-ins.js';
 import type { ListedClass, ListedClasses } from './classes.js';
 import { type Fields, looksTagged, MAX_DEPTH, MAX_VALUE_BYTES, Tag } from './format.js';
@@ -11,7 +12,7 @@ import { hiddenState, Refusal, tooLarge, unlisted } from './refusal.js';
 const UNDEFINED = [Tag.undefined];
 const UNDEFINED_BYTES = JSON.stringify(UNDEFINED).length;
 
-export type PayloadSource = Pick<Adapter, 'encode'>;
+export type PayloadSource = Pick<Adapter, 'encode' | 'addedTo'>;
 
 /**
  * One walk that checks a value and turns it into what `JSON.stringify` writes faithfully.
@@ -79,7 +80,7 @@ export abstract class Encoder {
     if (prototype === Object.prototype) return this.fields(value, value as Fields, depth);
     if (prototype === Array.prototype) return this.array(value as unknown[], depth);
     if (prototype === null) return this.tag(Tag.bare, this.fields(value, value as Fields, depth));
-    if (prototype === Date.prototype) return this.date(value as Date);
+    if (prototype === Date.prototype) return this.date(value as Date, depth);
     const listed = this.classes.byPrototype.get(prototype);
     return listed ? this.listed(value, listed, depth) : this.unlisted(value, prototype, depth);
   }
@@ -149,10 +150,12 @@ export abstract class Encoder {
     if (!type) throw new Refusal('it has a prototype that belongs to no class. Copy it into plain data');
     const { name } = type;
     if (name === 'Array' && Array.isArray(value)) return this.array(value, depth);
-    if (name === 'Date' && types.isDate(value)) return this.date(value);
+    if (name === 'Date' && types.isDate(value)) return this.date(value, depth);
     if (name === 'Uint8Array' && types.isUint8Array(value)) return this.binary(Tag.bytes, value);
-    if (name === 'Set' && types.isSet(value)) return this.tag(Tag.set, this.members(value, depth));
-    if (name === 'Map' && types.isMap(value)) return this.tag(Tag.map, this.pairs(value, depth));
+    if (name === 'Set' && types.isSet(value))
+      return this.withAdded(this.tag(Tag.set, this.members(value, depth)), value, depth);
+    if (name === 'Map' && types.isMap(value))
+      return this.withAdded(this.tag(Tag.map, this.pairs(value, depth)), value, depth);
     if (name === 'Promise') throw new Refusal('it is a Promise. Await it first');
     const builtIn = builtInFor(type, value);
     return builtIn ? this.converted(Tag.builtIn, name, value, builtIn, depth) : this.learned(value, type, depth);
@@ -174,7 +177,8 @@ export abstract class Encoder {
   private converted(tag: string, name: string, instance: object, source: PayloadSource, depth: number): unknown[] {
     this.count(name.length);
     try {
-      return this.tag(tag, name, this.payload(instance, source, depth));
+      const json = this.tag(tag, name, this.payload(instance, source, depth));
+      return source.addedTo ? this.withAdded(json, instance, depth, source.addedTo(instance)) : json;
     } catch (error) {
       throw Refusal.from(error).under(instance, { text: `<${classNameOf(instance)}>` });
     }
@@ -185,9 +189,11 @@ export abstract class Encoder {
     this.count(items.length + 1);
     let json = items;
     let index = 0;
+    let mayHaveHoles = false;
     try {
       for (; index < items.length; index++) {
         const item = items[index];
+        mayHaveHoles ||= item === undefined;
         // Holes take no memory here and plenty in the text.
         if (item === undefined && items.length * UNDEFINED_BYTES > MAX_VALUE_BYTES && !(index in items)) {
           throw tooLarge();
@@ -200,12 +206,19 @@ export abstract class Encoder {
     } catch (error) {
       throw Refusal.from(error).under(items, index);
     }
-    return looksTagged(items) ? this.tag(Tag.array, json) : json;
+    if (looksTagged(items)) json = this.tag(Tag.array, json);
+    return !mayHaveHoles && hasOnlyItems(items) ? json : this.withAdded(json, items, depth, namesBeyondIndices(items));
   }
 
-  private date(date: Date): unknown[] {
+  private date(date: Date, depth: number): unknown[] {
     const time = date.getTime();
-    return this.tag(Tag.date, Number.isNaN(time) ? null : time);
+    return this.withAdded(this.tag(Tag.date, Number.isNaN(time) ? null : time), date, depth);
+  }
+
+  private withAdded(json: unknown[], holder: object, depth: number, names: string[] = Object.keys(holder)): unknown[] {
+    if (names.length === 0) return json;
+    const added = Object.fromEntries(names.map((name) => [name, (holder as Fields)[name]]));
+    return this.tag(Tag.with, json, this.fields(holder, added, depth));
   }
 
   private binary(tag: string, bytes: Uint8Array): unknown[] {

@@ -25,6 +25,8 @@ export const Tag = {
   /** An instance of a class that is not listed. */
   learned: '~learned',
   builtIn: '~builtin',
+  /** An array, a built-in or an adapted instance, and the properties that were added to it. */
+  with: '~with',
   /** The first appearance of an object that appears again, with the number that a `reference` names it by. */
   shared: '~shared',
   reference: '~reference',

@@ -4,6 +4,10 @@ import { refuseNonEnumerable } from '../hidden-state.js';
 import { isRoot } from '../prototypes.js';
 import { Refusal } from '../refusal.js';
 import type { Adapter } from './adapter.js';
+import { namesBeyond } from './own-properties.js';
+
+/** What starts with `_` may be the app's too. It stays out of Redis, since virtuals keep plain passwords there. */
+const addedTo = namesBeyond(/^[$_]|^\d+$/);
 
 interface Document {
   readonly $__: { selected?: Fields };
@@ -39,6 +43,7 @@ export function mongooseAdapter(type: Function): Adapter<Document, Payload> | un
   return {
     seesAllState: true,
     traits: [model.db.name, model.collection.name, Object.keys(model.schema.paths)],
+    addedTo,
     encode(document) {
       if (document.isNew || document.isModified()) {
         throw new Refusal(`this ${model.modelName} has changes that are not saved. Save it, or cache its toObject()`);
@@ -64,17 +69,24 @@ function isInternal(name: string): boolean {
   return name.startsWith('$');
 }
 
+/** Mongoose makes these parts anew, so there is nothing to put a property back on. */
+function refuseAdded<Part extends object>(part: Part): Part {
+  const [name] = addedTo(part);
+  if (name === undefined) return part;
+  throw new Refusal(`a part of it has the property ${name} outside the schema. Put that on the document`);
+}
+
 /** Takes off the wrappers that track changes: subdocuments, and Mongoose's own arrays, maps and buffers. */
 function dataOf(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value;
-  if (Array.isArray(value)) return Array.from(value, dataOf);
+  if (Array.isArray(value)) return Array.from(refuseAdded(value), dataOf);
   if (Buffer.isBuffer(value)) return Buffer.from(value);
   if ((value as Document).$isSubdocument) {
-    refuseNonEnumerable(value, isInternal);
+    refuseNonEnumerable(refuseAdded(value), isInternal);
     return dataOf({ ...(value as Document)._doc, ...(value as Document).$$populatedVirtuals });
   }
   const prototype = Object.getPrototypeOf(value) as object | null;
   if (prototype !== null && !isRoot(prototype) && !types.isMap(value)) return value;
-  const entries = types.isMap(value) ? [...value] : Object.entries(value);
+  const entries = types.isMap(value) ? [...refuseAdded(value)] : Object.entries(value);
   return Object.fromEntries(entries.map(([name, field]) => [name, dataOf(field)]));
 }

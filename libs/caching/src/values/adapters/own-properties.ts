@@ -3,6 +3,22 @@ import { hiddenState } from '../refusal.js';
 
 export type OwnProperties = [nonEnumerable: Fields, enumerable: Fields];
 
+/** Listing the indices of a longer array takes longer than counting its values. */
+const SHORT_ARRAY = 16;
+const INDEX = /^(?:0|[1-9]\d*)$/;
+
+/** An `addedTo`, for a class whose own properties have these names. */
+export function namesBeyond(own: RegExp): (instance: object) => string[] {
+  return (instance) => Object.keys(instance).filter((name) => !own.test(name));
+}
+
+export const namesBeyondIndices: (list: object) => string[] = namesBeyond(INDEX);
+
+/** Only for an array without holes. */
+export function hasOnlyItems(items: readonly unknown[]): boolean {
+  return (items.length <= SHORT_ARRAY ? Object.keys(items) : Object.values(items)).length === items.length;
+}
+
 export function propertiesOf(instance: object, names: readonly string[]): OwnProperties {
   const [symbol] = Object.getOwnPropertySymbols(instance);
   if (symbol) throw hiddenState(instance, `its property ${String(symbol)} is a symbol`);

@@ -1,6 +1,7 @@
 import type { Fields } from '../format.js';
 import { refuseNonEnumerable } from '../hidden-state.js';
 import type { Adapter } from './adapter.js';
+import { namesBeyond } from './own-properties.js';
 
 type FromText<Instance> = new (text: string) => Instance;
 
@@ -17,6 +18,7 @@ export function decimalAdapter(type: Function): Adapter<Decimal, string> | undef
   return {
     seesAllState: true,
     traits: Object.entries(type).filter(([, setting]) => typeof setting === 'number'),
+    addedTo: namesBeyond(/^(?:[secd]|constructor)$/),
     encode(decimal) {
       const text = decimal.toString();
       return text === '0' && decimal.s < 0 ? '-0' : text;
@@ -34,6 +36,7 @@ export function objectIdAdapter(type: Function): Adapter<ObjectId, string> | und
   if (!Object.hasOwn(type, 'createFromTime') || !('toHexString' in type.prototype)) return undefined;
   return {
     seesAllState: true,
+    addedTo: namesBeyond(/^(?:buffer|i\d|_?_?id|_bsontype)$/),
     encode: (id) => id.toHexString(),
     decode: (hex) => new (type as FromText<ObjectId>)(hex),
   };
@@ -65,6 +68,7 @@ export function temporalAdapter(type: Function): Adapter<{ toJSON(): string }, s
   if (typeof tag !== 'string' || !tag.startsWith('Temporal.')) return undefined;
   return {
     seesAllState: true,
+    addedTo: namesBeyond(/^_\w+_$/),
     encode: (value) => value.toJSON(),
     decode: (text) => (type as unknown as { from(text: string): { toJSON(): string } }).from(text),
   };
