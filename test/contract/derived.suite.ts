@@ -148,13 +148,14 @@ export function describeDerivedValues(fleet: () => Fleet): void {
       await expectToGo(pages, () => sources.remove('second'));
     });
 
-    it('depends on a memory cache only if it is in memory itself', async () => {
+    it('depends on a memory cache, and on what that was built from', async () => {
       const { sources, pages } = await open();
       const own = cacheOn(fleet().apps[0]!, { name: `${pages.name} own`, policy: { provider: 'memory' } });
       await own.getOrAdd('page', async () => [await sources.a.get('k')]);
       await pages.a.getOrAdd('page', async () => [await own.get('k'), await own.get('page')]);
       await own.remove('k');
-      expect(await pages.a.has('page')).toBe(fleet().shared);
+      expect(await pages.a.has('page')).toBe(false);
+      await pages.a.getOrAdd('page', async () => [await own.get('page')]);
       await sources.b.remove('k');
       await expectToReach(() => Promise.all([own.has('page'), pages.a.has('page')]), [false, false]);
     });

@@ -92,9 +92,10 @@ export class Checker {
     this.rested = this.tick();
     for (const key of this.setting.keys) {
       const loads = this.loads.filter((load) => load.began > rested && load.keys.includes(key));
-      const isLocal = this.isInMemory(key);
       const related = loads.length > 1 && this.sourcesOf(key);
       if (!related) continue;
+      // What is built on a memory cache is loaded by each process.
+      const isLocal = related.some((source) => this.isInMemory(source));
       for (const [index, second] of loads.entries()) {
         const earlier = loads.slice(0, index);
         const first = earlier.find((load) => load.ended > second.began && (!isLocal || load.app === second.app));
@@ -150,7 +151,7 @@ export class Checker {
     if (!('load' in origin) || isAuthor(origin.load, write)) return false;
     // A loader's own write may have taken a set out of the way of a scan.
     if (this.isScan(write.change) && this.writes.some((other) => isAuthor(origin.load, other))) return false;
-    return this.trackedReads(origin.load).some((read) => this.outdates(write, read));
+    return origin.load.reads.some((read) => this.outdates(write, read));
   }
 
   private supersedesDirectly(write: Write, origin: Origin, key: Key, item: string | undefined): boolean {
@@ -218,12 +219,6 @@ export class Checker {
     if (change.do === 'invalidateTag') return (change.cache ?? key.cache) === key.cache && tags.includes(change.tag);
     if (change.do === 'clear') return change.cache === key.cache;
     return change.key === key && (!('item' in change) || item === undefined || item === change.item);
-  }
-
-  /** A loader of a cache in Redis does not follow what it reads from memory. */
-  private trackedReads({ keys, reads }: Load): Read[] {
-    const isLocal = this.isInMemory(keys[0]!);
-    return reads.filter(({ cache }) => isLocal || cache.policy.provider !== 'memory');
   }
 
   private isUncommitted(origin: Origin, call: Call): boolean {

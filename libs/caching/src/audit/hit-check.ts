@@ -102,7 +102,7 @@ export class HitCheck {
 
   private suspect(copy: Copy): Suspect[] {
     const { audits, store, codec } = this.cache;
-    const marks = audits.changes.openSources(false, 1);
+    const marks = audits.changes.openSources(1);
     marks.add([...store.marks.ofEntry(copy.key, copy.tags), ...copy.sources], this.loading.askedAt);
     try {
       return [{ copy, texts: [codec.encode(copy.take())], marks, differences: [] }];

@@ -42,7 +42,7 @@ export class Admission {
     if (sourcesStarting) return sourcesStarting.then(() => this.accept(evidence, entry, grace));
     if (log.isAnyUnsettled(entry.sources)) return undefined;
     // The store answers for the sources up to now, and the log from now on.
-    const sources = (evidence.sources = this.changes.openSources(this.store.isShared, 1));
+    const sources = (evidence.sources = this.changes.openSources(1));
     sources.add(entry.sources);
     if (this.store.holdsBack(entry.sources)) sources.spoil(evidence.tick);
     return this.store.verify(entry).then((stands) => {

@@ -23,8 +23,8 @@ export class Changes {
     this.running = new RunningLoads(context);
   }
 
-  openSources(isShared: boolean, results: number): Sources {
-    return new Sources(this.log, this.joint.epoch, isShared, results);
+  openSources(results: number): Sources {
+    return new Sources(this.log, this.joint.epoch, results);
   }
 
   /** A query that was refused or has failed leaves no mark. */

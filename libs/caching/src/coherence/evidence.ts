@@ -155,6 +155,9 @@ export class Sources {
   /** The keys of the loader's cache tell apart the callers that a source may answer differently. */
   hasScopedKeys: boolean = false;
 
+  /** Some are of a `memory` cache, so that a value which is built on them holds only in this process. */
+  hasPrivateMarks: boolean = false;
+
   private readonly openedAt: number;
   /** With the tick at which each was added. */
   private ticks: Map<Mark, number> | undefined;
@@ -172,8 +175,6 @@ export class Sources {
     private readonly log: ChangeLog,
     /** Ends with a gap in any stream. */
     private readonly epoch: Epoch,
-    /** A value that other processes see cannot depend on what only this one has. */
-    private readonly isShared: boolean,
     results: number,
   ) {
     this.openedAt = this.checkedAt = log.now;
@@ -210,7 +211,7 @@ export class Sources {
     const isQuiet = this.log.isQuietSince(tick);
     this.asOf = Math.min(this.asOf, asOf);
     for (const mark of marks) {
-      if ((isQuiet && this.ticks?.has(mark)) || (this.isShared && isPrivate(mark))) continue;
+      if (isQuiet && this.ticks?.has(mark)) continue;
       if (!isQuiet && this.log.changedSince(mark, tick)) this.spoil(tick);
       this.note(this.keysLeft < 0 ? widenSource(mark) : mark);
     }
@@ -218,7 +219,7 @@ export class Sources {
 
   /** Takes over the evidence of an answer to the loader. Of one that is not `tracked`, only its privacy counts. */
   merge({ marks, key, tags, tick, began, sources }: Evidence, tracked: boolean): void {
-    if (sources) this.inherit(sources, tracked && !(this.isShared && marks.arePrivate && !sources.hasSharedMarks));
+    if (sources) this.inherit(sources, tracked);
     if (!tracked) return;
     this.add(marks.ofTags(key, tags), tick, marks.arePrivate ? Infinity : began);
     if (sources?.readSince !== undefined) this.backdate(sources.readSince);
@@ -273,7 +274,8 @@ export class Sources {
     ticks.set(mark, this.log.now);
     this.list = undefined;
     if (type === 'tag') this.deadline = Math.min(this.deadline, deadlineOf(mark));
-    this.hasSharedMarks ||= !isPrivate(mark);
+    if (isPrivate(mark)) this.hasPrivateMarks = true;
+    else this.hasSharedMarks = true;
     if (this.keysLeft < 0) return;
     if (type === 'key') this.keysLeft--;
     if (this.keysLeft >= 0 && ticks.size <= 3 * MOST_KEYS) return;

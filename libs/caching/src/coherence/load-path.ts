@@ -36,6 +36,9 @@ const MOST_FILLS = 3;
 /** After this many looks that found a different entry of no use, the lease replaces whatever is there. */
 const MOST_LOOKS = 3;
 
+const ON_MEMORY =
+  "A loader's result was not stored in Redis, since it read a memory cache, which each process has its own of. Put that cache in Redis too, or read it inside untracked.";
+
 /** What a rehydration replaces, and the pause if it yields nothing. */
 export interface Replacement {
   readonly previous: Renewal;
@@ -229,9 +232,11 @@ export class LoadPath {
   private async fill(flight: Flight<Outcome>, entry: Entry, copy: Copy, isTraced: boolean): Promise<void> {
     const { store } = this;
     const { key: id, evidence, lease } = flight;
-    if (!lease) {
+    const isLocal = store.isShared && evidence.sources?.hasPrivateMarks === true;
+    if (isLocal) this.monitor.complain('warn', ON_MEMORY);
+    if (!lease || isLocal) {
       // What Redis has not stored lasts only as long as its outage. In memory, to keep the copy is to store it.
-      if (store.isShared) copy.epoch = evidence.epoch;
+      if (store.isShared && !lease) copy.epoch = evidence.epoch;
       if (this.admission.offer(evidence, copy)) this.flights.supersedeOthers(flight);
       return;
     }

@@ -52,7 +52,6 @@ export const checkOf: (context: LoadContext) => Check | undefined = Context.chec
 export class LoaderRunner {
   constructor(
     private readonly changes: Changes,
-    private readonly isShared: boolean,
     private readonly policy: ResolvedPolicy,
     private readonly monitor: Monitor,
     private readonly time: TimeProvider,
@@ -78,8 +77,8 @@ export class LoaderRunner {
   }
 
   inBackground(timeout: number, check: Check | undefined): LoaderRunner {
-    const { changes, isShared, policy, monitor, time } = this;
-    return new LoaderRunner(changes, isShared, policy, monitor, time, Math.min(timeout, this.timeout), true, check);
+    const { changes, policy, monitor, time } = this;
+    return new LoaderRunner(changes, policy, monitor, time, Math.min(timeout, this.timeout), true, check);
   }
 
   /** Runs the loader for these flights. What it reads from caches becomes the sources in their evidence. */
@@ -122,7 +121,7 @@ export class LoaderRunner {
     const depth = (parent?.depth ?? 0) + 1;
     const reentries = (parent?.reentries ?? 0) + Number(flights.some(({ isReentry }) => isReentry));
     if (depth > DEEPEST || reentries > MOST_REENTRIES) throw endlessRecursion(cache, parent);
-    const sources = this.changes.openSources(this.isShared, flights.length);
+    const sources = this.changes.openSources(flights.length);
     sources.hasScopedKeys = this.policy.scopedKeys;
     const run = new LoaderRun(cache, flights, sources, parent, depth, reentries, this.check ?? parent?.check);
     for (const flight of flights) {

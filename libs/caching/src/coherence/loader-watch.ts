@@ -53,7 +53,7 @@ export class Recording {
 
   private begin(): LoaderRun {
     const { changes, users } = this;
-    const reads = new LoaderRun('', [], changes.openSources(false, 1), undefined, 0, 0, undefined);
+    const reads = new LoaderRun('', [], changes.openSources(1), undefined, 0, 0, undefined);
     const hasLoader = [...users].some(({ rowsAreFor }) => rowsAreFor === 'a loader');
     reads.users = users;
     reads.rowsAreFor = !this.fetchesRows ? 'others' : hasLoader ? 'a loader' : 'a later loader';
@@ -115,7 +115,7 @@ export class LoaderWatch {
     const { changes, running: outer } = this;
     const { tracks, transactions } = changes.context.current ?? OUTSIDE;
     this.remember();
-    const run = outer ?? new LoaderRun('', [], changes.openSources(false, 1), undefined, 0, 0, undefined);
+    const run = outer ?? new LoaderRun('', [], changes.openSources(1), undefined, 0, 0, undefined);
     if (!outer) changes.context.enter({ run, tracks: true, transactions });
     return {
       end: () => {

@@ -82,7 +82,7 @@ export function createCache(
   const loads = new LoadPath(store, local, flights, reads, admission, pins, lifetimes, policy, monitor, time);
   const isSet = kind === 'set';
   const writes = new WritePath(store, local, admission, invalidator, lifetimes, changes, isSet, policy.enabled, time);
-  const runner = new LoaderRunner(changes, store.isShared, policy, monitor, time);
+  const runner = new LoaderRunner(changes, policy, monitor, time);
   const rehydrator = policy.rehydrate && new Rehydrator(store, admission, loads, policy.rehydrate, time);
   const auditor =
     policy.audit && new Auditor({ audits, store, local, flights, writes, format, codec, monitor, time }, policy.audit);
