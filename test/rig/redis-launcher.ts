@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { findOnPath, spawnProcess } from './process.js';
-import { unpackRedis } from './redis-package.js';
+import { isRedisUnpacked, unpackRedis } from './redis-package.js';
 
 export interface RedisProcess {
   signal(signal: NodeJS.Signals): unknown;
@@ -24,12 +24,13 @@ async function locate(): Promise<RedisLauncher> {
   if (process.env.TEST_REDIS_IMAGE) return containerLauncher(process.env.TEST_REDIS_IMAGE);
   const installed = findOnPath('redis-server');
   if (installed) return binaryLauncher(installed);
+  // An earlier look found no container runtime, and loading testcontainers for another takes seconds.
+  if (isRedisUnpacked()) return packageLauncher();
   try {
     return await containerLauncher('redis:7');
   } catch (noRuntime) {
     try {
-      const { binary, env } = await unpackRedis();
-      return binaryLauncher(binary, env);
+      return await packageLauncher();
     } catch (noPackage) {
       throw new Error(
         'Redis is needed. Run `sudo apt-get install redis-server` or `brew install redis`, or start Docker.\n' +
@@ -37,6 +38,11 @@ async function locate(): Promise<RedisLauncher> {
       );
     }
   }
+}
+
+async function packageLauncher(): Promise<RedisLauncher> {
+  const { binary, env } = await unpackRedis();
+  return binaryLauncher(binary, env);
 }
 
 function binaryLauncher(binary: string, env?: NodeJS.ProcessEnv): RedisLauncher {

@@ -6,10 +6,15 @@ import { promisify } from 'node:util';
 
 const run = promisify(execFile);
 const PACKAGES = ['redis-server', 'redis-tools', 'libjemalloc2', 'liblzf1', 'libatomic1'];
+const FOLDER = '.cache/redis';
+
+export function isRedisUnpacked(): boolean {
+  return existsSync(FOLDER);
+}
 
 /** Unpacks the distribution's Redis into `.cache/redis`, once. Needs no root, and installs nothing. */
 export async function unpackRedis(): Promise<{ binary: string; env: NodeJS.ProcessEnv }> {
-  const root = resolve('.cache/redis');
+  const root = resolve(FOLDER);
   if (!existsSync(root)) await download(root);
   const libraries = join(root, 'usr/lib');
   const folders = (await readdir(libraries)).map((name) => join(libraries, name));
