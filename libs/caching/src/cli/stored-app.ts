@@ -6,8 +6,7 @@ import type { Argument } from '../redis/connection/request.js';
 import { escapeGlob, escapeName, type PartitionKeys } from '../redis/key-layout.js';
 import { readFields, readRegistry, type RegisteredCache, type Registry } from '../redis/partition/registry.js';
 import { resolveStream, type StreamSettings } from '../redis/partition/stream.js';
-import { RedisClient } from '../redis/redis-client.js';
-import { UNSPREAD } from '../redis/topology/plain-address.js';
+import { RedisClient, settingsWithCount } from '../redis/redis-client.js';
 import { Reporter } from '../reporting/reporter.js';
 import { pagesOf } from '../store/redis/scan.js';
 import { NOTE_LIFETIME, noteKey } from '../store/redis/source-note.js';
@@ -153,22 +152,16 @@ export async function findApp(settings: Invocation['settings']): Promise<StoredA
 }
 
 async function search(redis: RedisSettings, open: (redis: RedisSettings) => StoredApp): Promise<StoredApp | undefined> {
-  const { cluster, client, sentinels } = redis;
-  const seeds = cluster ?? [{ host: client.host ?? 'localhost', port: client.port ?? 6379 }];
-  const withCount = (count: string): RedisSettings =>
-    count === UNSPREAD
-      ? { ...redis, cluster: undefined, client: { ...client, ...seeds[0] } }
-      : { ...redis, cluster: seeds, partitions: Number(count) };
-
+  const { cluster, sentinels } = redis;
   const configured = open(redis);
   let count = await configured.refresh();
   if (!cluster) {
     if (count !== undefined) return configured;
     if (sentinels || !configured.client.topology.isCluster) return undefined;
-    count = await open(withCount('1')).refresh();
+    count = await open(settingsWithCount(redis, '1')).refresh();
   }
   if (count === undefined) return undefined;
-  const app = open(withCount(count));
+  const app = open(settingsWithCount(redis, count));
   return (await app.refresh()) === undefined ? undefined : app;
 }
 

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { Subject } from 'rxjs';
 import type { RedisSettings } from '../options/settings.js';
-import type { Reporter } from '../reporting/reporter.js';
+import { Reporter } from '../reporting/reporter.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import { ClusterTopology } from './topology/cluster-topology.js';
 import { KeyLayout, type PartitionKeys } from './key-layout.js';
@@ -35,17 +35,17 @@ export class RedisClient {
   private readonly access: Access;
   private readonly servers: Map<string, Server> = new Map<string, Server>();
   private readonly homes: Map<number, Server> = new Map();
-  /** By index, the partitions that found another partition count in Redis. While there is one, none works. */
+  /** By index, the other partition counts that partitions found in Redis. While there is one, none works. */
   private readonly disagreements: Map<number, string> = new Map();
   private tokens: number = 0;
 
   constructor(
     private readonly settings: RedisSettings,
-    appName: string,
+    private readonly appName: string,
     readonly timeout: number,
     readonly streamSettingsOf: (topic: string) => StreamSettings,
     reporter: Reporter,
-    time: TimeProvider,
+    private readonly time: TimeProvider,
   ) {
     const { cluster, sentinels, client, credentials } = settings;
     const partitions = cluster ? (settings.partitions ?? CLUSTER_PARTITIONS) : 1;
@@ -61,6 +61,18 @@ export class RedisClient {
     if (cluster) this.topology = new ClusterTopology(cluster, this.access, this.dialer);
     else if (sentinels) this.topology = new SentinelTopology(settings.name as string, sentinels, client, this.dialer);
     else this.topology = new PlainAddress(this.access, this.dialer, this.layout, (address) => this.serverAt(address));
+  }
+
+  /** The partition count in Redis, while that is not this process's. */
+  get otherCount(): string | undefined {
+    return this.disagreements.values().next().value;
+  }
+
+  /** A client for the same app as it is stored with this count. It logs nothing. */
+  withCount(count: string): RedisClient {
+    const { settings, appName, timeout, streamSettingsOf, time } = this;
+    const quiet = new Reporter({ log: () => undefined, warn: () => undefined, error: () => undefined });
+    return new RedisClient(settingsWithCount(settings, count), appName, timeout, streamSettingsOf, quiet, time);
   }
 
   /** A name that no other process will ever make. */
@@ -92,7 +104,8 @@ export class RedisClient {
 
   /** Throws while another partition disagrees with Redis on the partition count. */
   checkAgreement(partition: number): void {
-    if (!this.disagreements.has(partition)) for (const message of this.disagreements.values()) throw new Error(message);
+    const count = this.disagreements.has(partition) ? undefined : this.otherCount;
+    if (count !== undefined) throw new Error(describeDisagreement(this.layout, count));
   }
 
   agree(partition: number): void {
@@ -102,7 +115,7 @@ export class RedisClient {
 
   disagree(partition: number, count: string): Error {
     const message = describeDisagreement(this.layout, count);
-    this.disagreements.set(partition, message);
+    this.disagreements.set(partition, count);
     this.disagreed$.next(message);
     return new Error(message);
   }
@@ -119,6 +132,14 @@ export class RedisClient {
     this.servers.set(name, server);
     return server;
   }
+}
+
+export function settingsWithCount(redis: RedisSettings, count: string): RedisSettings {
+  const { cluster, client } = redis;
+  const seeds = cluster ?? [{ host: client.host ?? 'localhost', port: client.port ?? 6379 }];
+  return count === UNSPREAD
+    ? { ...redis, cluster: undefined, client: { ...client, ...seeds[0] } }
+    : { ...redis, cluster: seeds, partitions: Number(count) };
 }
 
 function describeDisagreement({ clustered, partitions }: KeyLayout, count: string): string {

@@ -57,6 +57,8 @@ class Creditor {
   constructor(readonly partition: Partition) {}
 }
 
+type DebtListener = (name: string, sparesEntry: boolean, fields?: readonly string[]) => void;
+
 /** Invalidations that Redis has not confirmed. They are retried until it has, and Redis is not trusted meanwhile. */
 export class Backlog {
   size: number = 0;
@@ -65,6 +67,7 @@ export class Backlog {
   private readonly shutdown: AbortController = new AbortController();
   private readonly settled$: Subject<void> = new Subject<void>();
   private bytes: number = 0;
+  private listener: DebtListener | undefined;
 
   constructor(private readonly onSweepDue: (cache: string) => void) {}
 
@@ -98,6 +101,7 @@ export class Backlog {
 
   owe(partition: Partition, name: string, sparesEntry: boolean, fields?: readonly string[]): void {
     if (this.shutdown.signal.aborted) return;
+    this.listener?.(name, sparesEntry, fields);
     const mark = parseMark(name) as MarkName;
     const account = this.accountOf(partition, mark.cache);
     const earlier = account.debts.get(name);
@@ -109,6 +113,14 @@ export class Backlog {
     this.record(account, name, { mark, sparesEntry, fields: owedFields, bytes });
     if (this.bytes > MOST_BYTES && mark.type !== 'all') this.collapse();
     if (!account.creditor.isRetrying) void this.retry(account.creditor);
+  }
+
+  /** Tells of all that is owed, now and later. It takes one listener. */
+  listen(listener: DebtListener): void {
+    this.listener = listener;
+    for (const { accounts } of this.creditors.values())
+      for (const { debts } of accounts.values())
+        for (const [name, { sparesEntry, fields }] of debts) listener(name, sparesEntry, fields && [...fields]);
   }
 
   /** Whether an invalidation that is still owed would reach this mark. */

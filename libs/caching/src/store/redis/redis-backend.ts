@@ -23,6 +23,7 @@ import type { CacheListener, EntryStore, OtherCaches, PendingChanges, SourceStor
 import type { Intent } from '../intents.js';
 import { migrateFormatOne } from '../migration/format-one.js';
 import { Backlog } from './backlog.js';
+import { Courier } from './courier.js';
 import { IntentWatch, isAnyIntended, RedisIntent } from './redis-intents.js';
 import { RedisStore } from './redis-store.js';
 import { keepRegistry } from './registry-upkeep.js';
@@ -48,6 +49,7 @@ export class RedisBackend implements OtherCaches, PendingChanges {
   private readonly defined: Set<string> = new Set();
   private readonly busy: Map<string, Turns> = new Map();
   private outages: number = 0;
+  private courier: Courier | undefined;
   private memoryFeed: Feed | undefined;
   private readonly upkeep: Subscription = new Subscription();
 
@@ -59,6 +61,7 @@ export class RedisBackend implements OtherCaches, PendingChanges {
     private readonly sourceListener: CacheListener,
   ) {
     this.upkeep.add(client.outages.full$.subscribe(() => void this.sweeper.makeRoom()));
+    this.upkeep.add(client.disagreed$.subscribe(() => this.onDisagreement()));
   }
 
   /** Those that are in use. */
@@ -171,8 +174,23 @@ export class RedisBackend implements OtherCaches, PendingChanges {
     this.upkeep.unsubscribe();
     await nextTurn();
     this.backlog.close();
+    this.courier?.close();
     this.client.close();
     return this.undelivered;
+  }
+
+  /** Each attempt to shake hands repeats it, and what has been carried must not go again. */
+  private onDisagreement(): void {
+    if (this.courier?.count !== this.client.otherCount) this.backlog.listen((...debt) => this.carry(...debt));
+  }
+
+  private carry(...debt: Parameters<Courier['carry']>): void {
+    const { otherCount } = this.client;
+    if (this.courier?.count !== otherCount) {
+      this.courier?.close();
+      this.courier = otherCount === undefined ? undefined : new Courier(this.client, otherCount);
+    }
+    this.courier?.carry(...debt);
   }
 
   private everyPartition(): Partition[] {
