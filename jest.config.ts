@@ -1,9 +1,10 @@
 import type { Config } from 'jest';
 
 const config: Config = {
-  testEnvironment: 'node',
+  testEnvironment: '<rootDir>/test/rig/environment.js',
   roots: ['<rootDir>/test'],
-  testMatch: ['**/*.spec.ts'],
+  // `test:volume` runs those that are left out.
+  testMatch: ['**/*.spec.ts', '!**/*.volume.spec.ts'],
   // These need a browser and a registry, so they have their own scripts: `test:demo`, `test:packaging`,
   // `test:libraries` and `test:databases`.
   testPathIgnorePatterns: [
@@ -21,9 +22,12 @@ const config: Config = {
     '/required-keyv\\.cjs$': '<rootDir>/node_modules/keyv/dist/index.cjs',
     '^(\\.{1,2}/.+)\\.js$': '$1',
   },
-  maxWorkers: 2,
-  // A worker keeps the modules of each suite that it has run, and would run out of memory.
-  workerIdleMemoryLimit: '1GB',
+  // Tests wait on real timers for half of their time, so four workers suit two cores.
+  maxWorkers: 4,
+  // A worker whose heap is larger after a file is replaced.
+  workerIdleMemoryLimit: '350MB',
+  // On a busy machine, a worker with nothing left open can take more than the default half second to exit.
+  workerGracefulExitTimeout: 10_000,
   testTimeout: 30_000,
 };
 

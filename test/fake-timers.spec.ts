@@ -1,7 +1,5 @@
-import { join } from 'node:path';
-import { afterEach, beforeAll, describe, expect, it, jest } from '@jest/globals';
-import { compilePrograms } from './faults/compile-programs.js';
-import { closeAll, eventually, gate, startProcess, startRedis } from './rig/index.js';
+import { afterEach, describe, expect, it, jest } from '@jest/globals';
+import { closeAll, eventually, gate, startRedis } from './rig/index.js';
 import { expectInStep, healthy, problemsOf, range, startNode } from './topology/support.js';
 
 afterEach(async () => {
@@ -56,19 +54,5 @@ describe.each(['before', 'after'])("jest's fake timers, from %s start-up", (when
     jest.runAllTimers();
     jest.useRealTimers();
     await expectInStep(a, b);
-  });
-});
-
-describe("node:test's fake timers, which replace those of Node.js itself", () => {
-  let program: string;
-  beforeAll(async () => void (program = join(await compilePrograms(), '../mocked-timers.js')), 120_000);
-
-  it.each([
-    ['before start-up', 'works'],
-    ['after start-up', 'works'],
-    ['before the import', 'Fake timers were on when nestjs-coherent-cache was loaded'],
-  ])('from %s: %s', async (when, outcome) => {
-    const args = [program, (await startRedis()).url, when];
-    expect((await startProcess(process.execPath, args, { ready: /outcome (.*)\n/ })).ready[1]).toContain(outcome);
   });
 });

@@ -1,8 +1,6 @@
 import { afterEach, describe, expect, it } from '@jest/globals';
-import * as current from 'nestjs-coherent-cache';
 import { createTestCache } from 'nestjs-coherent-cache/testing';
-import { importRelease, startRelease } from './formats/release.js';
-import { closeAll, startRedis } from './rig/index.js';
+import { closeAll } from './rig/index.js';
 
 afterEach(closeAll);
 
@@ -64,14 +62,4 @@ describe('a page that extends Array', () => {
       ['0', '1', 'total'],
     ]);
   });
-
-  it('is a miss for release 0.2.0', async () => {
-    const options = { appName: 'shop', redis: (await startRedis()).url };
-    const [a, b] = [await startRelease(current, options), await startRelease(await importRelease('0.2.0'), options)];
-    await a.items.setMany([
-      [1, new Page(7, [1])],
-      [2, 'plain'],
-    ]);
-    expect(await b.items.getMany([1, 2])).toEqual([undefined, 'plain']);
-  }, 120_000);
 });

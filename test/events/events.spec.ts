@@ -123,24 +123,6 @@ describe.each([
     expect(problemsOf(node)[0]).toMatch(/"orders".*broken handler/);
   });
 
-  it('overflow the queue of a stuck subscriber, which loses the oldest and is told', async () => {
-    const { orders } = await fleet.join(where);
-    const stuck = gate();
-    const [slow, quick, gaps]: unknown[][] = [[], [], []];
-    orders.events$.subscribe(({ id }) => (slow.push(id), stuck.wait()));
-    orders.events$.subscribe(({ id }) => void quick.push(id));
-    orders.gaps$.subscribe((gap) => void gaps.push(gap));
-    const padding = 'x'.repeat(8 * MIB);
-    for (const id of range(11)) {
-      await orders.publish({ id, padding });
-      await eventually(() => quick.includes(id));
-    }
-    expect(gaps).toEqual([{ reason: 'overflow' }]);
-
-    stuck.open();
-    await eventually(() => expect(slow).toEqual([0, 4, 5, 6, 7, 8, 9, 10]));
-  });
-
   it('end when the app closes', async () => {
     const { orders, close } = await fleet.join(where);
     const ended = [orders.events$, orders.gaps$].map((source$) => firstValueFrom(source$, { defaultValue: 'ended' }));

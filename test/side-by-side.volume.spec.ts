@@ -1,6 +1,7 @@
 // Release 0.2.0 itself runs beside this build, as it does during a rolling deploy.
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, jest } from '@jest/globals';
 import * as current from 'nestjs-coherent-cache';
+import { filter, firstValueFrom } from 'rxjs';
 import { DEPLOYMENTS, importRelease, type Release, startRelease } from './formats/release.js';
 import { closeAll, closeScope, eventually, gate, openScope, startProxy } from './rig/index.js';
 
@@ -45,7 +46,12 @@ describe.each(Object.keys(DEPLOYMENTS))('on %s', (name) => {
     it.each(CHANGES)('%s on A ends a value, a derived value and a load of B', async (_, change) => {
       const [a, b] = await pair();
       const [pages, tags] = [b.factory.get('pages'), ['tag']];
+      // A page is not stored if the news of the set reaches B while it loads.
+      const heard = firstValueFrom(
+        b.factory.events$.pipe(filter((event) => event.type === 'invalidation' && event.key === 'k')),
+      );
       await a.items.set('k', 'old', { tags });
+      await heard;
       expect(await pages.getOrAdd('page', () => b.items.get('k'))).toBe('old');
       expect(await a.factory.get('pages').get('page')).toBe('old');
       await change(a);
