@@ -1,11 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { readFile, rm, writeFile } from 'node:fs/promises';
+import { cp, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, jest, test } from '@jest/globals';
-import { closeAll, type RedisServer, startRedis } from '../rig/index.js';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, jest, test } from '@jest/globals';
+import { closeAll, closeScope, openScope, type RedisServer, startRedis } from '../rig/index.js';
 import { startPostgres } from '../rig/postgres.js';
 import { cloneHead, installApp, manifest, ownRanges, packTarball, root, run } from './consumer.js';
+import { describeManual } from './manual.js';
+import { expectReadmeAppToWork, installReadmeApp } from './readme.js';
+import { describeStoredSource } from './stored-source.js';
 
 jest.setTimeout(600_000);
 
@@ -135,11 +138,40 @@ test.each(['^5.5', '^6'])('a Nest 11 ESM app with Keyv %s uses any @nestjs/cache
   expect(await node(folder, 'run-cache-manager.mjs', ...Object.keys(managers))).toContain('takes the Keyv as it is');
 });
 
+describeManual(() => tarball);
+describeStoredSource('0.3.0');
+
+/** An install from git builds the package, which takes a minute. So each app is installed once, beside the others. */
+const readmeApps = new Map<string, Promise<string>>();
+
+function readmeApp(source: string, nest: 11 | 12): Promise<string> {
+  const install = async () => installReadmeApp(nest, source === 'the tarball' ? tarball : await cloneHead());
+  if (!readmeApps.has(source + nest)) readmeApps.set(source + nest, install());
+  return readmeApps.get(source + nest)!;
+}
+
+describe("the README's example", () => {
+  const ways = ['the tarball', 'a git URL'].flatMap((source) =>
+    ([11, 12] as const).map((nest) => [source, nest] as const),
+  );
+
+  beforeAll(() => Promise.allSettled(ways.map(([source, nest]) => readmeApp(source, nest))));
+  beforeEach(openScope);
+  afterEach(closeScope);
+
+  test.each(ways)('works when installed from %s, on Nest %i', async (source, nest) => {
+    await expectReadmeAppToWork(await readmeApp(source, nest), databaseUrl);
+  });
+});
+
 describe('a git URL, in an app with none of the optional peers', () => {
   let folder: string;
 
   beforeAll(async () => {
-    folder = await installApp(await cloneHead(), { type: 'module', dependencies: nest12 });
+    folder = await readmeApp('a git URL', 12);
+    await cp(join(root, 'test/packaging/app'), folder, { recursive: true });
+    for (const name of ['pg', 'libpg-query', '@types/pg'])
+      await rm(join(folder, 'node_modules', name), { recursive: true });
     expect(optionalPeers.filter((name) => existsSync(join(folder, 'node_modules', name)))).toEqual([]);
   });
 
