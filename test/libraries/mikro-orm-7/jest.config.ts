@@ -3,8 +3,8 @@ import type { Config } from 'jest';
 /** The specs that are written for MikroORM 6, with version 7 in its place. */
 const config: Config = {
   rootDir: '../../..',
-  roots: ['<rootDir>/test/libraries/databases'],
-  testMatch: ['**/{clients,forms,habits,without-callbacks,mikro-orm}.spec.ts'],
+  roots: ['<rootDir>/test/libraries/databases', '<rootDir>/test/libraries/source'],
+  testMatch: ['**/{clients,forms,habits,without-callbacks,mikro-orm,unseen-clients}.spec.ts'],
   setupFilesAfterEnv: ['<rootDir>/test/libraries/databases/require-nest.ts'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': ['ts-jest', { useESM: true }] },

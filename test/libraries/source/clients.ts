@@ -161,7 +161,7 @@ async function sequelize(url) {
 
 async function mikroOrm(clientUrl) {
   const id = { type: 'number', primary: true };
-  const assignee = { kind: 'm:1', entity: 'users', nullable: true };
+  const assignee = { kind: 'm:1', entity: (): any => entities[0], nullable: true };
   const entities = [
     { name: 'users', properties: { id, name: { type: 'string' } } },
     { name: 'tasks', properties: { id, title: { type: 'string' }, project_id: { type: 'number' }, assignee } },
@@ -169,19 +169,20 @@ async function mikroOrm(clientUrl) {
   const client = await MikroORM.init({ clientUrl, entities });
   onCleanup(() => client.close());
   const em: any = client.em.fork();
+  const tasks = entities[1];
   const orderBy = { id: 'asc' };
   return {
     client,
-    byId: async (id) => (await em.findOne('tasks', id)).title,
-    page: (project_id) => em.find('tasks', { project_id, title: { $ne: null } }, { orderBy, limit: 5 }),
+    byId: async (id) => (await em.findOne(tasks, id)).title,
+    page: (project_id) => em.find(tasks, { project_id, title: { $ne: null } }, { orderBy, limit: 5 }),
     assignees: async (project_id) =>
-      (await em.find('tasks', { project_id }, { populate: ['assignee'], orderBy })).map((it) => it.assignee?.name),
-    count: (project_id) => em.count('tasks', { project_id }),
+      (await em.find(tasks, { project_id }, { populate: ['assignee'], orderBy })).map((it) => it.assignee?.name),
+    count: (project_id) => em.count(tasks, { project_id }),
     async rename(id, title) {
-      (await em.findOne('tasks', id)).title = title;
+      (await em.findOne(tasks, id)).title = title;
       await em.flush();
     },
-    add: (project_id) => em.persist(em.create('tasks', { project_id, title: 'added' })).flush(),
+    add: (project_id) => em.persist(em.create(tasks, { project_id, title: 'added' })).flush(),
   };
 }
 
