@@ -88,6 +88,8 @@ describe('the doorbell is not live', () => {
   it('once its channel has been revoked, and is back when that is undone', async () => {
     const node = await fleet.node({ user: await fleet.user() });
     const seen = watch(node);
+    // Opening the topic starts a handshake. If its ring met the revocation, that would be logged too.
+    await node.settle();
     await fleet.allow('resetchannels');
     // Later versions drop the subscriber by themselves.
     if (fleet.redis.majorVersion < 7)

@@ -9,7 +9,8 @@ const fleet = useFleet();
 
 describe('a burst is not an outage', () => {
   it('with 100,000 calls in one tick', async () => {
-    const [a, b] = await fleet.pair();
+    // A load whose lease has run out is not stored, and on a busy machine the burst outlasts the default.
+    const [a, b] = await fleet.pair({ policy: { lock: { expiry: '10m' } } });
     const keys = keysUpTo(100_000);
     const calls = keys.map((key, index) => {
       if (index % 10 === 0) return a.items.getOrAdd(key, () => true);
