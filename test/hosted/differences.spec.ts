@@ -16,8 +16,6 @@ import { DRAGONFLY, ENTERPRISE, SERVERLESS, startAzure, startService, startWitho
 
 useScopes();
 
-const caches = ['rows', { name: 'hashes', kind: 'hash' }, { name: 'sets', kind: 'set' }] as const;
-
 describe('a user that may not call TIME or INFO', () => {
   it('writes, and sees that Redis has gone back to a snapshot', async () => {
     const { redis, masters } = await startWithoutTimeAndInfo();
