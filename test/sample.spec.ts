@@ -195,10 +195,14 @@ describe('the sample on its own', () => {
 
   it('shows a page that follows the highest price, and a rollback', async () => {
     await node.call('PATCH', '/products/1', { priceCents: 100_000_000 });
-    expect((await node.call('POST', '/dashboard/derived')).body.text).toMatch(/set to \$999,999.00 .* total went from/);
-    expect((await node.call('POST', '/dashboard/rollback')).body.text).toMatch(
-      /read \$1,000,000.00 .* 0 of 10 reads .* got \$999,999.00/,
+    await node.call('POST', '/dashboard/derived');
+    await eventually(async () =>
+      expect((await read(node, '/dashboard')).timeline[0].text).toMatch(/to \$999,999.00.* total went from/),
     );
+    expect((await node.call('POST', '/dashboard/rollback')).body).toMatchObject({
+      text: expect.stringMatching(/read \$0.01 .* got \$999,999.00/),
+      verdict: { standing: 'kept', text: expect.stringContaining('0 of 10 reads') },
+    });
   });
 
   it('makes no revision of an update that changes nothing', async () => {

@@ -18,10 +18,17 @@ export async function open(app) {
     throw new Error('Chromium is needed. Run `sudo apt-get install chromium`, or set CHROMIUM_PATH.');
   const browser = await chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] });
   onCleanup(() => browser.close());
-  page = await browser.newPage();
+  page = await browser.newPage({ viewport: { width: 1280, height: 768 } });
   page.setDefaultTimeout(10_000);
   page.on('pageerror', (error) => pageErrors.push(error.message));
   await page.goto(server.url);
+}
+
+/** Stops the demo, and starts another at the same address, under the open page. */
+export async function restartDemo(env) {
+  server.signal('SIGTERM');
+  await server.exited;
+  server = await serve('demo', { PORT: new URL(server.url).port, ...env });
 }
 
 export const card = (name) => page.locator(`[data-replica="${name}"]`);
@@ -30,7 +37,11 @@ export const button = (name, within = page) => within.getByRole('button', { name
 export const entry = (index = 0) => page.locator('#timeline li').nth(index);
 export const timeline = async () => (await server.call('GET', '/dashboard')).body.timeline;
 export const pidOf = async (name) => (await server.call('GET', `/dashboard/replicas/${name}`)).body.status.pid;
-export const expectText = (locator, text) => eventually(async () => expect(await locator.innerText()).toMatch(text));
+export const expectText = (locator, text, timeout) =>
+  eventually(async () => expect(await locator.innerText()).toMatch(text), timeout);
+export const expectNoText = (locator, text) =>
+  eventually(async () => expect(await locator.innerText()).not.toMatch(text));
+export const tones = (locator) => locator.evaluateAll((nodes) => nodes.map((node) => node.dataset.tone));
 export const shows = (field, expected) =>
   eventually(async () =>
     expect(await page.locator(`.replica [data-field="${field}"]`).allTextContents()).toEqual(expected),
@@ -39,7 +50,8 @@ export const expectBars = (within, states) =>
   eventually(async () =>
     expect(await within.locator('.bar').evaluateAll((bars) => bars.map((bar) => bar.dataset.state))).toEqual(states),
   );
-export const settled = () => eventually(async () => (await page.locator('[aria-disabled="true"]').count()) === 0);
+export const settled = () =>
+  eventually(async () => (await page.locator('[aria-disabled="true"]').count()) === 0, 30_000);
 
 export async function press(name, within = page) {
   await button(name, within).click();

@@ -43,9 +43,9 @@ describe('the demo', () => {
   it('explains every control and every figure', async () => {
     const explained = await panel('What the cards mean').locator('dt').allTextContents();
     const onCard = await card('A').locator('dt, button').allTextContents();
-    for (const term of [...onCard, 'L1', 'Behind']) expect(explained.join()).toContain(term);
-    expect(await page.locator('#showings > section > .hint').allInnerTexts()).toEqual(
-      Array(6).fill(expect.stringMatching(/\w+ \w+.*\./)),
+    for (const term of [...onCard, 'Behind']) expect(explained.join()).toContain(term);
+    expect(await page.locator('#showings .hint, #faults .hint').allInnerTexts()).toEqual(
+      Array(7).fill(expect.stringMatching(/\w+ \w+.*\./)),
     );
   });
 
@@ -130,6 +130,7 @@ describe('the demo', () => {
 
   it('carries on while Redis is stopped, and recovers', async () => {
     await press('Stop Redis');
+    await expectText(panel('Break Redis'), 'Promise kept: A, B and C answered');
     await shows('connection', ['No Redis', 'No Redis', 'No Redis']);
     await savePrice('23.00');
     await press('Start Redis');
@@ -157,7 +158,7 @@ describe('the demo', () => {
       await shows('connection', ['Redis up', 'Does not answer', 'Redis up']);
       await shows('doorbell', ['live', '–', 'live']);
       await submitPrice('26.50', 'B');
-      await expectText(panel('Change the price').getByRole('alert'), 'B does not answer. Nothing was saved.');
+      await expectText(panel('Change the price').getByRole('alert'), 'B did not answer. Nothing was saved.');
       await submitPrice('26.00');
       await shows('price', ['$26.00', '–', '$26.00']);
       await expectBars(entry(), ['caught-up', 'silent', 'caught-up']);
@@ -174,7 +175,7 @@ describe('the demo', () => {
     await press('Kill', card('C'));
     await expectText(card('C'), 'already');
     await press('Send a stampede');
-    await expectText(entry(), /200 requests in .*, 1 database read.*C does not answer/s);
+    await expectText(entry(), /200 requests in .*, 1 database read.*C did not answer/s);
     await press('Restart', card('C'));
     const ratio = card('C').locator('[data-field="ratio"]');
     const first = await eventually(async () => /.*%/.exec(await ratio.innerText())?.[0] ?? false);
@@ -185,7 +186,7 @@ describe('the demo', () => {
     await cutOff('C');
     await submitPrice('27.00', 'C');
     await press('Restart', card('C'));
-    await expectText(panel('Change the price'), 'may be lost');
+    await expectText(panel('Change the price'), 'C died before Redis confirmed');
     for (const name of 'AB') expect(await card(name).locator('.price').innerText()).not.toBe('$27.00');
     await submitPrice('27.00');
     await shows('price', ['$27.00', '$27.00', '$27.00']);
@@ -199,7 +200,7 @@ describe('the demo', () => {
     await page.context().setOffline(false);
     await expectAllConnected();
     await page.locator('#offline').waitFor({ state: 'hidden' });
-    expect(await problem.innerText()).toContain('does not answer');
+    expect(await problem.innerText()).toContain('did not answer');
     await press('Send a stampede');
     expect(await problem.innerText()).toBe('');
   });
@@ -228,6 +229,7 @@ describe('the demo', () => {
     ['Send a stampede', () => panel('Stampede'), 'text=300 requests'],
     ['Start Redis', () => panel('Break Redis'), 'text=already'],
     ['Change the price by $1', () => panel('A page follows its price'), '.bar >> nth=2'],
+    ['Change and commit', () => panel('A transaction commits'), '.bar >> nth=2'],
     ['Change and roll back', () => panel('A transaction rolls back'), 'text=0 of 30'],
     ['Cut off', () => card('B'), 'text=was cut off'],
   ])('on a phone, leaves "%s" in place and shows its result beside it', async (name, within, result) => {
@@ -278,6 +280,7 @@ describe('the page of a single sample', () => {
       'Save price',
       'Send a stampede',
       'Change the price by $1',
+      'Change and commit',
       'Change and roll back',
     ]);
   });

@@ -11,6 +11,7 @@ export class ReplicaProcess implements Replica {
   url = '';
   link: LinkState = 'connected';
   private process: RunningProcess | undefined;
+  private starts: number = 0;
 
   private constructor(
     readonly name: string,
@@ -26,6 +27,11 @@ export class ReplicaProcess implements Replica {
 
   get alive(): boolean {
     return this.process !== undefined;
+  }
+
+  /** Changes with the link, and with every death or start. */
+  get state(): string {
+    return `${this.link}, ${this.alive ? `start ${this.starts}` : 'dead'}`;
   }
 
   get delay(): number {
@@ -56,6 +62,7 @@ export class ReplicaProcess implements Replica {
       env: { PORT: '0', CATALOGUE_DATABASE: this.database, CACHING__REDIS: this.proxy.url },
     });
     this.process = started;
+    this.starts++;
     this.url = started.ready[1]!;
     // It may also be killed from a terminal.
     void started.exited.then(() => (this.process = undefined));

@@ -1,26 +1,16 @@
-import type { Server } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { Module } from '@nestjs/common';
 import { ConfigModule, ConfigService } from '@nestjs/config';
 import { HttpAdapterHost } from '@nestjs/core';
 import { CachingModule, type CachingOptions } from 'nestjs-coherent-cache';
 import { CatalogueModule } from './catalogue/catalogue.module.js';
+import { CatalogueRepository } from './catalogue/catalogue.repository.js';
 import { loadConfiguration } from './configuration.js';
 import { DashboardModule } from './dashboard/dashboard.module.js';
-import type { Fleet } from './dashboard/fleet.js';
+import { LoneFleet } from './dashboard/lone-fleet.js';
 import { HeldTransactions } from './status/held-transactions.js';
 import { HitRatio } from './status/hit-ratio.js';
 import { StatusController } from './status/status.controller.js';
 import { TransactionsController } from './status/transactions.controller.js';
-
-function thisNodeAlone({ httpAdapter }: HttpAdapterHost): Fleet {
-  return {
-    get replicas() {
-      const { address, port } = (httpAdapter.getHttpServer() as Server).address() as AddressInfo;
-      return [{ name: 'A', url: `http://${address}:${port}` }];
-    },
-  };
-}
 
 @Module({
   imports: [
@@ -30,7 +20,11 @@ function thisNodeAlone({ httpAdapter }: HttpAdapterHost): Fleet {
       useFactory: (config: ConfigService) => config.getOrThrow<CachingOptions>('caching'),
     }),
     CatalogueModule,
-    DashboardModule.watching({ inject: [HttpAdapterHost], useFactory: thisNodeAlone }),
+    DashboardModule.watching({
+      imports: [CatalogueModule],
+      inject: [HttpAdapterHost, CatalogueRepository],
+      useFactory: (host: HttpAdapterHost, repository: CatalogueRepository) => new LoneFleet(host, repository),
+    }),
   ],
   controllers: [StatusController, TransactionsController],
   providers: [HitRatio, HeldTransactions],

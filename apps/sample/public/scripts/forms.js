@@ -1,15 +1,9 @@
-import { instantiate, show } from './dom.js';
+import { clearProblems, Message } from './messages.js';
 import { post } from './server.js';
-import { happeningView } from './timeline.js';
-
-const outcomes = new Map();
 
 /** Makes a form post its fields to its action, and show the outcome beneath itself. */
 export function connectForm(form) {
-  const fields = instantiate('outcome');
-  const outcome = { problem: fields.problem, show: happeningView(fields), reply: {}, listed: false };
-  outcomes.set(form, outcome);
-  form.append(fields.root);
+  const message = new Message(form);
 
   // The first click may be answered before the second comes, so being busy does not stop a double click or a held key.
   form.onclick = (event) => {
@@ -20,22 +14,20 @@ export function connectForm(form) {
   };
   form.onsubmit = (event) => {
     event.preventDefault();
-    if (event.submitter.ariaDisabled !== 'true') void submit(form, event.submitter, outcome);
+    if (event.submitter.ariaDisabled !== 'true') void submit(form, event.submitter, message);
   };
 }
 
-async function submit(form, button, outcome) {
-  for (const { problem } of outcomes.values()) show(problem, '');
+async function submit(form, button, message) {
+  clearProblems();
   setBusy(form, true);
-  setReply(outcome, { text: 'Working…' });
+  message.setReply({ text: 'Working…' });
   try {
-    setReply(
-      outcome,
-      await post(button.getAttribute('formaction') ?? form.action, Object.fromEntries(new FormData(form, button))),
-    );
+    const fields = Object.fromEntries(new FormData(form, button));
+    message.setReply(await post(button.getAttribute('formaction') ?? form.action, fields));
   } catch (error) {
-    setReply(outcome, {});
-    show(outcome.problem, error.message, 'bad');
+    message.setReply({});
+    message.setProblem(error.message);
   }
   setBusy(form, false);
 }
@@ -43,22 +35,6 @@ async function submit(form, button, outcome) {
 /** Not `disabled`, which would take the focus away. */
 function setBusy(form, busy) {
   for (const button of form.querySelectorAll('button')) button.ariaDisabled = String(busy);
-}
-
-function setReply(outcome, reply) {
-  outcome.reply = reply;
-  outcome.listed = false;
-  outcome.show(reply);
-}
-
-/** Lets each outcome develop with its entry on the timeline. */
-export function followTimeline(timeline) {
-  for (const outcome of outcomes.values()) {
-    const entry = timeline.find(({ id }) => id === outcome.reply.id);
-    // An entry that has left the timeline is no longer watched, so only its text is sure to hold.
-    if (entry || outcome.listed) outcome.show(entry ?? { text: outcome.reply.text });
-    outcome.listed = entry !== undefined;
-  }
 }
 
 /** Marks the buttons whose values are in force. */

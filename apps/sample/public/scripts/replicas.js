@@ -11,6 +11,7 @@ const CONNECTIONS = {
   none: ['Memory only', ''],
 };
 const SILENT = ['Does not answer', 'bad'];
+const WAITING = 'Its invalidations are waiting for Redis, so the others may serve an old price.';
 const UNKNOWN = ['–'];
 const withRedis = (figure) => (status) => (status.redis === 'none' ? ['not needed'] : figure(status));
 
@@ -47,17 +48,18 @@ function cardView({ name }) {
   card.replica.value = name;
   connectForm(card.controls);
   void poll(`dashboard/replicas/${name}`, card.root, (reply) => statuses.set(name, reply?.status));
-  function update({ behind, switches }) {
+  function update({ behind, whyBehind, switches }) {
     showStatus(card, name, behind);
     showSwitches(card.root, switches);
-    card.waiting.hidden = !statuses.get(name)?.undeliveredInvalidations;
+    const waiting = statuses.get(name)?.undeliveredInvalidations ? WAITING : '';
+    show(card.advice, (behind && whyBehind) || waiting, 'warn');
   }
   return { root: card.root, update };
 }
 
 function summaryView({ name }) {
   const summary = instantiate('replica-summary');
-  show(summary.name, name);
+  show(summary.name, `Replica ${name}`);
   return { root: summary.root, update: ({ behind }) => showStatus(summary, name, behind) };
 }
 
@@ -65,18 +67,17 @@ const optionView = ({ name }) => ({ root: new Option(`Replica ${name}`, name) })
 const nameOf = ({ name }) => name;
 const lists = [
   keyedList(byId('replicas'), nameOf, cardView),
-  keyedList(byId('summary'), nameOf, summaryView),
+  keyedList(byId('replica-prices'), nameOf, summaryView),
   ...[...document.querySelectorAll('select[name="replica"]')].map((select) => keyedList(select, nameOf, optionView)),
 ];
 
-export function showReplicas({ replicas, timeline, faults }) {
-  const revisionOn = (name) => statuses.get(name)?.product.revision;
-  // The timeline still knows of a write whose only witness has died.
-  const revisions = [...replicas.map(nameOf).map(revisionOn), ...timeline.map(({ revision }) => revision)];
-  const newest = Math.max(...revisions.filter(Boolean));
+export function showReplicas({ replicas, stored, timeline, faults }) {
+  const verdict = timeline.find(({ catchUps }) => catchUps)?.verdict;
+  const whyBehind = verdict?.advice ? `${verdict.text} ${verdict.advice}` : '';
   const items = replicas.map(({ name }) => ({
     name,
-    behind: revisionOn(name) < newest,
+    behind: statuses.get(name)?.product.revision < stored.revision,
+    whyBehind,
     switches: faults?.replicas[name],
   }));
   for (const showList of lists) showList(items);

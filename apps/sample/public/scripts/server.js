@@ -7,7 +7,7 @@ async function request(path, timeout, options) {
   const { ok, reply } = await fetch(path, { ...options, signal: AbortSignal.timeout(timeout) })
     .then(async (response) => ({ ok: response.ok, reply: await response.json() }))
     .catch((cause) => {
-      throw new Error('The server does not answer, so this is not confirmed.', { cause });
+      throw new Error('The server did not answer, so this is not confirmed.', { cause });
     });
   if (!ok) throw new Error(reply.message);
   return reply;
@@ -18,10 +18,11 @@ export function post(path, fields) {
   return request(path, ACTION_TIMEOUT, { method: 'POST', headers, body: JSON.stringify(fields) });
 }
 
-/** Passes on each reply, or `undefined` for none, for as long as `node` is on the page. */
+/** Passes on each reply, or `undefined` for none, and when it was asked for, for as long as `node` is on the page. */
 export async function poll(path, node, onReply) {
   do {
-    onReply(await request(path, POLL_TIMEOUT).catch(() => undefined));
+    const askedAt = performance.now();
+    onReply(await request(path, POLL_TIMEOUT).catch(() => undefined), askedAt);
     await new Promise((resolve) => setTimeout(resolve, POLL_INTERVAL));
   } while (node.isConnected);
 }

@@ -1,13 +1,13 @@
 import { BadGatewayException } from '@nestjs/common';
 import type { CataloguePage, Product, ProductUpdate } from '../catalogue/product.js';
-import type { NodeStatus } from '../status/status.interface.js';
-import type { Replica } from './fleet.js';
+import type { ColdRead, Lifetimes, NodeStatus } from '../status/status.interface.js';
+import { SHOWN_ID, type Replica } from './fleet.js';
 
-/** The one product that the page shows. */
-export const SHOWN_ID = 1;
 export const SHOWN_PRODUCT = `/status/products/${SHOWN_ID}`;
 /** Longer than a replica waits for Redis, so that an outage does not pass for a dead process. */
 const STATUS_TIMEOUT = 3000;
+/** Building the page takes many trips to Redis, which may be slow. */
+const PAGE_TIMEOUT = 15_000;
 
 export interface Answering {
   replica: Replica;
@@ -34,7 +34,7 @@ export async function ask<Reply>(
   })
     .then(async (response) => ({ ok: response.ok, reply: await response.json() }))
     .catch((cause: unknown) => {
-      throw new BadGatewayException(`Replica ${replica.name} does not answer.`, { cause });
+      throw new BadGatewayException(`Replica ${replica.name} did not answer.`, { cause });
     });
   if (!ok) throw new BadGatewayException(`Replica ${replica.name} failed: ${(reply as Error).message}.`);
   return reply as Reply;
@@ -48,15 +48,26 @@ export async function productOf(replica: Replica): Promise<Product | undefined> 
   return (await statusOf(replica))?.product;
 }
 
-export function pageOf(replica: Replica): Promise<CataloguePage | undefined> {
-  return read(replica, '/catalogue');
+export async function pageOf(replica: Replica): Promise<CataloguePage | undefined> {
+  const page = read<CataloguePage>(replica, '/catalogue', PAGE_TIMEOUT);
+  // Only a replica that shows some sign of life is worth the long wait.
+  return Promise.race([page, lifetimesOf(replica).then((answered) => answered && page)]);
+}
+
+export function lifetimesOf(replica: Replica): Promise<Lifetimes | undefined> {
+  return read(replica, `${SHOWN_PRODUCT}/lifetimes`);
+}
+
+/** Reads the product under a key that only requests of the same `run` share. */
+export function readCold(replica: Replica, run: string): Promise<ColdRead> {
+  return ask(replica, `${SHOWN_PRODUCT}/cold/${run}`);
 }
 
 /** The replicas that answer now. Throws if there is none. */
 export async function answering(replicas: readonly Replica[]): Promise<[Answering, ...Answering[]]> {
   const asked = await Promise.all(replicas.map(async (replica) => ({ replica, status: await statusOf(replica) })));
   const [first, ...others] = asked.filter((reply): reply is Answering => reply.status !== undefined);
-  if (!first) throw new BadGatewayException('No replica answers.');
+  if (!first) throw new BadGatewayException('No replica answered.');
   return [first, ...others];
 }
 
@@ -67,6 +78,6 @@ export function savePrice(writer: Replica, priceCents: number): Promise<ProductU
 }
 
 /** Gives `undefined` for a replica that does not answer. */
-function read<Reply>(replica: Replica, path: string): Promise<Reply | undefined> {
-  return ask<Reply>(replica, path, { timeout: STATUS_TIMEOUT }).catch(() => undefined);
+function read<Reply>(replica: Replica, path: string, timeout: number = STATUS_TIMEOUT): Promise<Reply | undefined> {
+  return ask<Reply>(replica, path, { timeout }).catch(() => undefined);
 }

@@ -1,32 +1,23 @@
 import { randomUUID } from 'node:crypto';
 import { Injectable } from '@nestjs/common';
+import type { CatchUp } from './price/spread.js';
+import type { Verdict } from './verdict.js';
 
 const KEPT = 12;
 
-/** What a control answers, and the page shows beside it. One with an `id` is on the timeline, and may develop. */
+/** What a control answers, and the page shows beside it. Unless it has `about`, it speaks of the past and stays true. */
 export interface Outcome {
-  text: string;
-  id?: string;
-}
-
-export interface CatchUp {
-  replica: string;
-  /** `silent`: it does not answer. `skipped`: it went straight to a later change. */
-  state: 'waiting' | 'silent' | 'caught-up' | 'skipped';
-  /** Since the write returned. */
-  milliseconds: number;
-}
-
-export interface Happening {
   text: string;
   /** Why the result is not the usual one. */
   note?: string;
-  /** The revision of the product that it made. */
-  revision?: number;
+  verdict?: Verdict;
   catchUps?: CatchUp[];
+  /** The page drops the message once `Faults.states` has another state for this subject. */
+  about?: { subject: string; state: string };
 }
 
-export interface Entry extends Happening {
+/** An outcome on the timeline, where it may develop. */
+export interface Entry extends Outcome {
   id: string;
   at: Date;
 }
@@ -36,9 +27,12 @@ export interface Entry extends Happening {
 export class Timeline {
   entries: Entry[] = [];
 
-  add(happening: Happening): Entry {
-    const entry = { ...happening, id: randomUUID(), at: new Date() };
-    this.entries = [entry, ...this.entries].slice(0, KEPT);
+  add(outcome: Outcome): Entry {
+    const entry = { ...outcome, id: randomUUID(), at: new Date() };
+    const entries = [entry, ...this.entries];
+    // However old it is, the last write is what explains a replica that is behind.
+    const lastWrite = entries.find(({ catchUps }) => catchUps);
+    this.entries = entries.filter((candidate, index) => index < KEPT || candidate === lastWrite);
     return entry;
   }
 

@@ -5,7 +5,7 @@ import { CacheFactory } from 'nestjs-coherent-cache';
 import { CatalogueRepository } from '../catalogue/catalogue.repository.js';
 import type { ProductChange } from '../catalogue/product.js';
 import { ProductsService } from '../catalogue/products.service.js';
-import type { Ending, HeldUpdate } from './status.interface.js';
+import type { Ended, Ending, HeldUpdate } from './status.interface.js';
 
 /** Shorter than other writers wait for the database's lock. */
 const LONGEST_HOLD = 4000;
@@ -40,21 +40,26 @@ export class HeldTransactions {
           const transaction = randomUUID();
           resolve({ ...update, product: await this.products.find(id, inside), transaction });
           order = await this.orderFor(transaction);
-          if (order?.ending !== 'commit') throw new Rollback();
+          if (!order || order.ending === 'rollback') throw new Rollback();
         });
-        order?.done();
+        if (order?.ending !== 'commit-and-stall') return;
+        order.done();
         // The demo kills the process here, before the cache has repeated the invalidations.
         await sleep(LONGEST_HOLD, undefined, { ref: false });
       });
-      running.catch((error: unknown) => (error instanceof Rollback ? order?.done() : (order?.fail ?? reject)(error)));
+      running.then(
+        () => order?.done(),
+        (error: unknown) => (error instanceof Rollback ? order?.done() : (order?.fail ?? reject)(error)),
+      );
     });
   }
 
-  /** Resolves once the database has committed or rolled back. */
-  async end(transaction: string, ending: Ending): Promise<void> {
+  /** Resolves once the transaction has ended, or has stalled as it was told to. */
+  async end(transaction: string, ending: Ending): Promise<Ended> {
     const give = this.waiting.get(transaction);
     if (!give) throw new NotFoundException('The transaction is no longer open');
     await new Promise<void>((done, fail) => give({ ending, done, fail }));
+    return { delivered: this.caches.health().undeliveredInvalidations === 0 };
   }
 
   private orderFor(transaction: string): Promise<Order | undefined> {

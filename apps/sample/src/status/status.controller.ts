@@ -3,6 +3,7 @@ import { Cache, CacheFactory, TopicFactory, type Topic } from 'nestjs-coherent-c
 import { firstValueFrom } from 'rxjs';
 import { CATALOGUE_TOPIC } from '../catalogue/catalogue.module.js';
 import { CatalogueRepository } from '../catalogue/catalogue.repository.js';
+import { PAGE_KEY } from '../catalogue/page.controller.js';
 import {
   changeSchema,
   idSchema,
@@ -13,7 +14,10 @@ import {
 } from '../catalogue/product.js';
 import { ProductsService } from '../catalogue/products.service.js';
 import { HitRatio } from './hit-ratio.js';
-import type { ColdRead, NodeStatus, Tier } from './status.interface.js';
+import type { ColdRead, Lifetimes, NodeStatus, Tier } from './status.interface.js';
+
+/** The library's default `timeout`. */
+const REDIS_TIMEOUT = 1000;
 
 /** Shows the cache at work on this node. */
 @Controller('status/products/:id')
@@ -54,12 +58,24 @@ export class StatusController {
     @Param('id', { schema: idSchema }) id: number,
     @Param('run', { schema: slugSchema }) run: string,
   ): Promise<ColdRead> {
-    let loaded = false;
+    const start = performance.now();
+    const read: ColdRead = { loaded: false, withoutRedis: false };
     await this.cache.getOrAdd([id, run], () => {
-      loaded = true;
+      const { redis } = this.caches.health();
+      read.loaded = true;
+      read.withoutRedis = redis === 'down' || redis === 'degraded' || performance.now() - start >= REDIS_TIMEOUT;
       return this.repository.find([id])[0] ?? null;
     });
-    return { loaded };
+    return read;
+  }
+
+  @Get('lifetimes')
+  async lifetimes(@Param('id', { schema: idSchema }) id: number): Promise<Lifetimes> {
+    const [product, page] = await Promise.all([
+      this.cache.timeToLive(id),
+      this.caches.get('pages').timeToLive(PAGE_KEY),
+    ]);
+    return { product, page };
   }
 
   @Patch()

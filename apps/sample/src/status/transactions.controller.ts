@@ -2,7 +2,7 @@ import { Body, Controller, Param, Patch, Post } from '@nestjs/common';
 import { z } from 'zod';
 import { changeSchema, idSchema, type ProductChange } from '../catalogue/product.js';
 import { HeldTransactions } from './held-transactions.js';
-import { ENDINGS, type Ending, type HeldUpdate } from './status.interface.js';
+import { ENDINGS, type Ended, type HeldUpdate } from './status.interface.js';
 
 const endSchema = z.strictObject({ ending: z.enum(ENDINGS) });
 
@@ -19,11 +19,10 @@ export class TransactionsController {
   }
 
   @Patch('transactions/:transaction')
-  async end(
+  end(
     @Param('transaction') transaction: string,
     @Body({ schema: endSchema }) { ending }: z.infer<typeof endSchema>,
-  ): Promise<{ ending: Ending }> {
-    await this.transactions.end(transaction, ending);
-    return { ending };
+  ): Promise<Ended> {
+    return this.transactions.end(transaction, ending);
   }
 }

@@ -1,40 +1,48 @@
 import { Controller, HttpCode, Post } from '@nestjs/common';
-import { Fleet } from '../fleet.js';
-import { anotherPrice, formatPrice } from '../price/money.js';
+import type { Product } from '../../catalogue/product.js';
+import { Fleet, SHOWN_ID, type Replica } from '../fleet.js';
+import { anotherPrice, formatChange, formatPrice } from '../price/money.js';
 import { WriteWatcher } from '../price/write-watcher.js';
-import { answering, pageOf, savePrice, SHOWN_ID } from '../replica-client.js';
-import { Timeline, type Outcome } from '../timeline.js';
+import { answering, pageOf, savePrice } from '../replica-client.js';
+import type { Outcome } from '../timeline.js';
+import { Turns } from '../turns.js';
 
 @Controller('dashboard/derived')
 export class DerivedController {
   constructor(
     private readonly fleet: Fleet,
-    private readonly timeline: Timeline,
+    private readonly turns: Turns,
     private readonly watcher: WriteWatcher,
   ) {}
 
-  /** Changes the price alone, and times how soon each replica's catalogue page has it. */
   @Post()
   @HttpCode(200)
-  async follow(): Promise<Outcome> {
+  show(): Promise<Outcome> {
+    return this.turns.take(() => this.follow());
+  }
+
+  /** Changes the price alone, and times how soon each replica's catalogue page has it. */
+  private async follow(): Promise<Outcome> {
     const replicas = await answering(this.fleet.replicas);
-    const [{ replica: writer, status }] = replicas;
+    const [writer] = replicas;
     // Every replica caches the page first, or there would be nothing to invalidate.
     const [before] = await Promise.all(replicas.map(({ replica }) => pageOf(replica)));
 
-    const { product, changed, delivered } = await savePrice(writer, anotherPrice(status.product.priceCents));
-    const price = formatPrice(product.priceCents);
-    if (!changed) return { text: `The price in the database is already ${price}.` };
+    const { priceCents } = this.fleet.stored();
+    const { product, changed, delivered } = await savePrice(writer.replica, anotherPrice(priceCents));
+    if (!changed) return { text: `The price was already ${formatPrice(product.priceCents)}.` };
 
-    const entry = this.timeline.add({ text: `Price set to ${price} through replica ${writer.name}.` });
-    this.watcher.timeCatchUps(entry, product.revision, async (replica) =>
-      (await pageOf(replica))?.products.find(({ id }) => id === SHOWN_ID),
-    );
-    if (!delivered) void this.watcher.followInvalidation(entry, writer, status.pid);
-    const after = await pageOf(writer);
-    if (before && after) {
-      entry.text += ` Its page’s total went from ${formatPrice(before.totalCents)} to ${formatPrice(after.totalCents)}.`;
-    }
+    const text = `Replica ${writer.replica.name} changed the price ${formatChange(priceCents, product.priceCents)}.`;
+    // The totals join the text when the first new page is seen, however long a slow Redis takes over it.
+    const look = async (replica: Replica): Promise<Product | undefined> => {
+      const page = await pageOf(replica);
+      const shown = page?.products.find(({ id }) => id === SHOWN_ID);
+      if (before && page && shown?.revision === product.revision) {
+        entry.text = `${text} The page’s total went ${formatChange(before.totalCents, page.totalCents)}.`;
+      }
+      return shown;
+    };
+    const entry = this.watcher.watch({ text, writer, product, delivered, subject: { name: 'page', look } });
     return entry;
   }
 }

@@ -21,6 +21,10 @@ export function anotherPrice(cents: number): number {
   return priceSchema.safeParse(cents + 100).data ?? cents - 100;
 }
 
+export function formatChange(fromCents: number, toCents: number): string {
+  return `from ${formatPrice(fromCents)} to ${formatPrice(toCents)}`;
+}
+
 export function formatPrice(cents: number): string {
   return (cents / 100).toLocaleString('en-US', { style: 'currency', currency: 'USD' });
 }

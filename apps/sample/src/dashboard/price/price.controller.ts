@@ -1,8 +1,9 @@
 import { BadGatewayException, BadRequestException, Body, Controller, HttpCode, Post } from '@nestjs/common';
 import { z } from 'zod';
-import { Fleet, replicaNamed } from '../fleet.js';
+import { Fleet, replicaNamed, type Replica } from '../fleet.js';
 import { savePrice, statusOf } from '../replica-client.js';
-import { Timeline, type Outcome } from '../timeline.js';
+import type { Outcome } from '../timeline.js';
+import { Turns } from '../turns.js';
 import { formatPrice, parsePrice } from './money.js';
 import { WriteWatcher } from './write-watcher.js';
 
@@ -12,7 +13,7 @@ const formSchema = z.strictObject({ replica: z.string(), price: z.string() });
 export class PriceController {
   constructor(
     private readonly fleet: Fleet,
-    private readonly timeline: Timeline,
+    private readonly turns: Turns,
     private readonly watcher: WriteWatcher,
   ) {}
 
@@ -24,16 +25,17 @@ export class PriceController {
       throw new BadRequestException('Write a price like 12.50 or 12,50, from 0 to 1000000. Nothing was saved.');
     }
     const writer = replicaNamed(this.fleet.replicas, replica);
+    return this.turns.take(() => this.saveThrough(writer, priceCents));
+  }
+
+  private async saveThrough(replica: Replica, priceCents: number): Promise<Outcome> {
     // Asked first, because a suspended process would carry out the write when it wakes, long after the error.
-    const status = await statusOf(writer);
-    if (!status) throw new BadGatewayException(`Replica ${replica} does not answer. Nothing was saved.`);
+    const status = await statusOf(replica);
+    if (!status) throw new BadGatewayException(`Replica ${replica.name} did not answer. Nothing was saved.`);
 
-    const { product, changed, delivered } = await savePrice(writer, priceCents);
-    if (!changed) return { text: `The price in the database is already ${formatPrice(priceCents)}.` };
-
-    const entry = this.timeline.add({ text: `Price set to ${formatPrice(priceCents)} through replica ${replica}.` });
-    this.watcher.timeCatchUps(entry, product.revision);
-    if (!delivered) void this.watcher.followInvalidation(entry, writer, status.pid);
-    return entry;
+    const { product, changed, delivered } = await savePrice(replica, priceCents);
+    if (!changed) return { text: `The price was already ${formatPrice(priceCents)}.` };
+    const text = `Price set to ${formatPrice(priceCents)} through replica ${replica.name}.`;
+    return this.watcher.watch({ text, writer: { replica, status }, product, delivered });
   }
 }

@@ -1,16 +1,42 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
-import type { Product } from '../../catalogue/product.js';
+import type { Product, ProductUpdate } from '../../catalogue/product.js';
+import type { Lifetimes } from '../../status/status.interface.js';
 import { Fleet, type Replica } from '../fleet.js';
-import { productOf, statusOf } from '../replica-client.js';
-import { Timeline, type CatchUp, type Entry } from '../timeline.js';
+import { lifetimesOf, productOf, statusOf, type Answering } from '../replica-client.js';
+import { Timeline, type Entry } from '../timeline.js';
+import { Spread } from './spread.js';
 
+/** Promise 2 of docs/guarantees.md. */
+const STALENESS_BOUND = 6000;
 const LONGEST_PAUSE = 500;
 
-/** The product as a replica serves it, or `undefined` if it does not answer. */
-type Look = (replica: Replica) => Promise<Product | undefined>;
+/** Where a write should show. */
+export interface Subject {
+  name: keyof Lifetimes;
+  /** The product as a replica serves it there, or `undefined` if it does not answer. */
+  look: (replica: Replica) => Promise<Product | undefined>;
+}
 
-/** Keeps a write's entry up to date while the write spreads. */
+export interface Write extends Pick<ProductUpdate, 'product' | 'delivered'> {
+  text: string;
+  /** As it answered before the write. */
+  writer: Answering;
+  /** How long the old price may be served. */
+  bound?: number;
+  subject?: Subject;
+}
+
+interface Watch {
+  write: Write;
+  entry: Entry;
+  spread: Spread;
+  elapsed: () => number;
+}
+
+const PRODUCT: Subject = { name: 'product', look: productOf };
+
+/** Puts a write on the timeline, and keeps its bars and verdict up to date while it spreads. */
 @Injectable()
 export class WriteWatcher {
   constructor(
@@ -18,64 +44,57 @@ export class WriteWatcher {
     private readonly timeline: Timeline,
   ) {}
 
-  /** Gives the entry a bar for each replica, which runs until that replica serves the revision or a later one. */
-  timeCatchUps(entry: Entry, revision: number, look: Look = productOf): void {
-    entry.revision = revision;
-    entry.catchUps = this.fleet.replicas.map((replica) => {
-      const catchUp: CatchUp = { replica: replica.name, state: 'waiting', milliseconds: 0 };
-      void this.timeCatchUp(entry, () => look(replica), revision, catchUp);
-      return catchUp;
-    });
-  }
+  watch(write: Write): Entry {
+    const { text, writer, product, delivered, bound = STALENESS_BOUND } = write;
+    const names = this.fleet.replicas.map(({ name }) => name);
+    const spread = new Spread(names, writer.replica.name, product.revision, bound);
+    if (delivered) spread.deliver(0);
+    else if (!writer.replica.alive) spread.lose();
 
-  /** Notes on the entry what becomes of an invalidation that waits in the process `pid`. */
-  async followInvalidation(entry: Entry, writer: Replica, pid: number): Promise<void> {
-    const waiting = `The invalidation is waiting in ${writer.name} until it reaches Redis, so the others may lag.`;
-    entry.note = waiting;
-    for await (const { reply: status } of this.poll(entry, () => statusOf(writer))) {
-      if (status && status.pid !== pid) {
-        entry.note = `${writer.name} was killed before Redis confirmed the invalidation, so it may be lost. Save again to send another.`;
-        return;
-      }
-      if (status?.undeliveredInvalidations === 0) {
-        entry.note = 'The invalidation had to wait for Redis, and has since been delivered.';
-        return;
-      }
-      entry.note = status ? waiting : `The invalidation was waiting in ${writer.name}, which does not answer.`;
-    }
-  }
-
-  private async timeCatchUp(
-    entry: Entry,
-    look: () => ReturnType<Look>,
-    revision: number,
-    catchUp: CatchUp,
-  ): Promise<void> {
-    for await (const { reply, milliseconds } of this.poll(entry, look)) {
-      const state = progress(reply, revision);
-      Object.assign(catchUp, { state, milliseconds });
-      if (state === 'caught-up' || state === 'skipped') return;
-    }
-  }
-
-  /** Reads from a replica for as long as the entry is on the timeline. */
-  private async *poll<Reply>(
-    entry: Entry,
-    read: () => Promise<Reply>,
-  ): AsyncGenerator<{ reply: Reply; milliseconds: number }> {
     const start = performance.now();
+    const entry = this.timeline.add({ text, catchUps: spread.catchUps(), verdict: spread.verdict() });
+    const watch: Watch = { write, entry, spread, elapsed: () => performance.now() - start };
+    for (const replica of this.fleet.replicas) void this.repeat(watch, () => this.lookAt(replica, watch));
+    if (spread.delivery === 'waiting') void this.repeat(watch, () => this.checkDelivery(watch));
+    return entry;
+  }
+
+  /** Gives whether there is no more to see. */
+  private async lookAt(replica: Replica, { write, spread, elapsed }: Watch): Promise<boolean> {
+    const { product, subject = PRODUCT } = write;
+    const askedAt = elapsed();
+    const served = await subject.look(replica);
+    const answeredAt = elapsed();
+    const lifetimes = spread.delivery === 'lost' ? await lifetimesOf(replica) : undefined;
+    const timeToLive = lifetimes?.[subject.name];
+    spread.see(replica.name, { revision: served?.revision, askedAt, answeredAt, timeToLive });
+    // While Redis still has the old price, a replica that has read the new one from the database can fall back.
+    const canFallBack = spread.delivery !== 'delivered' && this.fleet.stored().revision === product.revision;
+    return spread.hasReached(replica.name) && !canFallBack;
+  }
+
+  /** Gives whether the invalidation has stopped waiting. */
+  private async checkDelivery({ write: { writer }, entry, spread, elapsed }: Watch): Promise<boolean> {
+    const status = await statusOf(writer.replica);
+    if (status ? status.pid !== writer.status.pid : !writer.replica.alive) {
+      spread.lose();
+    } else if (status?.undeliveredInvalidations === 0) {
+      spread.deliver(elapsed());
+      entry.note =
+        'The invalidation had to wait for Redis, and has since been delivered. The time allowed ran from then.';
+    }
+    return spread.delivery !== 'waiting';
+  }
+
+  /** Repeats a step until it is done or the entry has left the timeline. */
+  private async repeat({ entry, spread, elapsed }: Watch, step: () => Promise<boolean>): Promise<void> {
     while (this.timeline.holds(entry)) {
-      const reply = await read();
-      const milliseconds = performance.now() - start;
-      yield { reply, milliseconds };
+      const done = await step();
+      entry.catchUps = spread.catchUps();
+      entry.verdict = spread.verdict();
+      if (done) return;
       // Pausing for a twentieth of the time so far keeps the figure within 5% and the load light.
-      await sleep(Math.min(milliseconds / 20, LONGEST_PAUSE), undefined, { ref: false });
+      await sleep(Math.min(elapsed() / 20, LONGEST_PAUSE), undefined, { ref: false });
     }
   }
-}
-
-function progress(product: Product | undefined, revision: number): CatchUp['state'] {
-  if (!product) return 'silent';
-  if (product.revision < revision) return 'waiting';
-  return product.revision === revision ? 'caught-up' : 'skipped';
 }

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { Controller, HttpCode, Post } from '@nestjs/common';
-import type { ColdRead } from '../../status/status.interface.js';
 import { Fleet } from '../fleet.js';
-import { answering, ask, SHOWN_PRODUCT } from '../replica-client.js';
+import { answering, readCold } from '../replica-client.js';
 import { Timeline, type Outcome } from '../timeline.js';
+import { counted, listed } from '../words.js';
+import { judgeStampede } from './stampede-verdict.js';
 
 const REQUESTS_PER_REPLICA = 100;
 
@@ -20,21 +21,21 @@ export class StampedeController {
   async send(): Promise<Outcome> {
     const replicas = await answering(this.fleet.replicas);
 
-    const path = `${SHOWN_PRODUCT}/cold/${randomUUID()}`;
+    const run = randomUUID();
     const targets = Array.from({ length: REQUESTS_PER_REPLICA }, () => replicas).flat();
     const start = performance.now();
-    const replies = await Promise.all(targets.map(({ replica }) => ask<ColdRead>(replica, path)));
+    const replies = await Promise.all(targets.map(({ replica }) => readCold(replica, run)));
     const milliseconds = Math.round(performance.now() - start);
     const loads = replies.filter(({ loaded }) => loaded).length;
 
-    const notes = this.fleet.replicas.flatMap(({ name }) => {
-      const status = replicas.find(({ replica }) => replica.name === name)?.status;
-      if (!status) return `${name} does not answer, and was left out.`;
-      return status.redis === 'down' ? `${name} has no Redis, so it reads for itself.` : [];
-    });
+    const withoutRedis = targets.filter((_, index) => replies[index]?.withoutRedis).map(({ replica }) => replica.name);
+    const silent = this.fleet.replicas
+      .map(({ name }) => name)
+      .filter((name) => !replicas.some(({ replica }) => replica.name === name));
     return this.timeline.add({
-      text: `Stampede: ${targets.length} requests in ${milliseconds} ms, ${loads} database ${loads === 1 ? 'read' : 'reads'}.`,
-      note: notes.join(' '),
+      text: `Stampede: ${targets.length} requests in ${milliseconds} ms, ${counted(loads, 'database read')}.`,
+      note: silent.length > 0 ? `${listed(silent)} did not answer, and got no requests.` : undefined,
+      verdict: judgeStampede(loads, withoutRedis),
     });
   }
 }
