@@ -18,7 +18,8 @@ type Replacements = Record<string, string>;
 
 export const folder = fileURLToPath(new URL('../../..', import.meta.url));
 export const [redis, databaseUrl] = await Promise.all([startRedis(), startPostgres()]);
-const pool = new pg.Pool({ connectionString: databaseUrl });
+// `end` does not wait for the sockets to close, so the server's shutdown may still reach one.
+const pool = new pg.Pool({ connectionString: databaseUrl }).on('error', () => {});
 onCleanup(() => pool.end());
 
 export const sql = async (text: string, ...values: unknown[]) => (await pool.query(text, values)).rows;
