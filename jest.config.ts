@@ -2,6 +2,7 @@ import type { Config } from 'jest';
 
 const config: Config = {
   testEnvironment: '<rootDir>/test/rig/environment.js',
+  setupFiles: ['<rootDir>/test/rig/find-redis.ts'],
   roots: ['<rootDir>/test'],
   // `test:volume` runs those that are left out.
   testMatch: ['**/*.spec.ts', '!**/*.volume.spec.ts'],
