@@ -8,9 +8,17 @@ jest.setTimeout(120_000);
 const fleet = useFleet();
 
 describe('a burst is not an outage', () => {
-  it('with 100,000 calls in one tick', async () => {
-    // A load whose lease has run out is not stored, and on a busy machine the burst outlasts the default.
-    const [a, b] = await fleet.pair({ policy: { lock: { expiry: '10m' } } });
+  it.each([
+    ['in one tick', {}, ['k99998']],
+    // A load is rightly not stored once Redis has taken half of the timeout, or its lease has run out. With the
+    // defaults, that depends on the speed of the machine.
+    [
+      'whose loads are stored, given the time',
+      { timeout: '2m', policy: { lock: { expiry: '10m' } } },
+      ['k0', 'k99990', 'k99998'],
+    ],
+  ])('with 100,000 calls %s', async (_, options, stored) => {
+    const [a, b] = await fleet.pair(options);
     const keys = keysUpTo(100_000);
     const calls = keys.map((key, index) => {
       if (index % 10 === 0) return a.items.getOrAdd(key, () => true);
@@ -19,7 +27,7 @@ describe('a burst is not an outage', () => {
     expect(new Set(await Promise.all(calls))).toEqual(new Set([true]));
 
     await hears(b, a);
-    expect(await b.items.getMany(['k0', 'k99990', 'k99998'])).toEqual([true, true, true]);
+    expect(await b.items.getMany(stored)).toEqual(stored.map(() => true));
     expect([...a.logs, ...b.logs, ...b.eventsOf('gap')]).toEqual([]);
   });
 
