@@ -47,3 +47,13 @@ describe.each([
     await eventually(async () => expect(await carts.get(1)).toEqual({ kept: 1 }));
   });
 });
+
+it('stops the partitions that are up already when another finds a disagreement', async () => {
+  const app = await startNode({ cluster: cluster.seeds, partitions: 8 }, { options: { shutdownTimeout: 1 } });
+  await healthy(app);
+  const [{ client }] = await cluster.masters();
+  for (const head of await client.keys(`${app.appName}:*@head`)) await client.hset(head, 'partitions', 4);
+  await client.call('CLIENT', 'KILL', 'TYPE', 'normal');
+
+  await eventually(() => expect(app.factory.health().redis).toBe('down'));
+});

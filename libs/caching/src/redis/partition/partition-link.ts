@@ -1,4 +1,4 @@
-import { ReplaySubject, Subject, type Subscription } from 'rxjs';
+import { ReplaySubject, Subject, Subscription } from 'rxjs';
 import type { Connection } from '../connection/connection.js';
 import { classify, describeFailure, type FailureKind } from '../connection/failures.js';
 import { retryUntilDone } from '../connection/retries.js';
@@ -26,7 +26,7 @@ export class PartitionLink {
   server: Server | undefined;
 
   private readonly shutdown: AbortController = new AbortController();
-  private readonly subscriptions: Subscription;
+  private readonly subscriptions: Subscription = new Subscription();
   private masterHasMoved: boolean = false;
 
   constructor(
@@ -34,7 +34,7 @@ export class PartitionLink {
     private readonly migrate: Migration,
     private readonly owner: LinkOwner,
   ) {
-    this.subscriptions = session.client.topology.changed$.subscribe(() => void this.followMaster());
+    this.subscriptions.add(session.client.topology.changed$.subscribe(() => void this.followMaster()));
     this.subscriptions.add(session.client.disagreed$.subscribe((cause) => owner.disagreed(cause)));
   }
 
