@@ -166,6 +166,19 @@ describe.each(Object.entries(CASES))('%s', (_, cases) => {
   });
 });
 
+it.each([`board_id = 1 AND status = 'open'`, `status = 'open' AND board_id = 1`])(
+  'without statistics, a foreign key is taken to be narrower than a text column in %s',
+  async (where) => {
+    const { sql, node } = await openDatabase(`
+      CREATE TABLE boards (id int PRIMARY KEY); INSERT INTO boards VALUES (1), (2);
+      CREATE TABLE adverts (board_id int REFERENCES boards, status text); CREATE INDEX ON adverts (status)`);
+    const app = await node();
+    await app.cached(`SELECT * FROM adverts WHERE ${where}`);
+    await sql(`INSERT INTO adverts VALUES (2, 'open')`);
+    expect(await app.loads(`SELECT * FROM adverts WHERE ${where}`)).toBe(false);
+  },
+);
+
 it.each([
   ['by their statistics', 'user_id = 1 AND org_id = 1', 'ANALYZE cards'],
   ['as the later, without statistics', 'org_id = 1 AND user_id = 1', ''],

@@ -88,10 +88,12 @@ export class Catalogue {
   }
 
   /** Higher where fewer rows are likely to share a value: a project's tasks are fewer than a tenant's. */
-  selectivityOf({ isUnique, isEnum, distinctValues, references }: Column): number {
-    return isUnique
-      ? Infinity
-      : (distinctValues ?? (isEnum ? 0 : references ? this.depthOf(references.relation) : 1.5));
+  selectivityOf({ isUnique, isEnum, type, distinctValues, references }: Column): number {
+    if (isUnique) return Infinity;
+    if (distinctValues !== null) return distinctValues;
+    if (references) return this.depthOf(references.relation);
+    // Indexed text is mostly a status or a category, and a number or a UUID somebody's ID.
+    return isEnum ? 0 : type === 'text' ? 0.5 : 1.5;
   }
 
   /** The marks of all that is defined otherwise in `earlier`. */
