@@ -4,11 +4,11 @@ import { Controller, Get, Req, UseGuards } from '@nestjs/common';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import createKnex from 'knex';
 import Sqlite from 'libsql';
-import { CacheConfigurationError, CacheResponse } from 'nestjs-coherent-cache';
+import { CacheConfigurationError, CacheFactory, CacheResponse } from 'nestjs-coherent-cache';
 import { postgres } from 'nestjs-coherent-cache/postgres';
 import { DataSource } from 'typeorm';
 import { startServer } from '../../http-server.js';
-import { eventually, onCleanup } from '../../rig/index.js';
+import { eventually, onCleanup, startApp } from '../../rig/index.js';
 import { openPool, startStandby } from '../postgres.js';
 import { useDatabases } from './rig.js';
 
@@ -128,4 +128,28 @@ it.each(['alone', 'in a transaction'])('a cached route follows what its guard re
   expect(await page()).toEqual(['Anna: a', 2]);
   await sql(RENAME);
   expect(await page()).toEqual(['Anna: new', 3]);
+});
+
+it('warns of a transaction that it cannot follow, but not of a migration at start-up', async () => {
+  const { name, url, pool, redis } = await openDatabase();
+  async function writeForAnother() {
+    const client = await pool.connect();
+    const outside = new AsyncResource('outside');
+    await new Promise(setImmediate).then(() => client.query('BEGIN'));
+    await outside.runInAsyncScope(() => client.query(RENAME));
+    await client.query('COMMIT');
+    client.release();
+  }
+  const migrate = async (caches) => {
+    await caches.get('items').getOrAdd('started', () => 1);
+    await writeForAnother();
+  };
+  const { logs } = await startApp({
+    options: { appName: name, redis: redis.url, timeout: 5000, sources: [postgres({ url, install: true })] },
+    providers: [{ provide: 'migration', inject: [CacheFactory], useFactory: migrate }],
+  });
+  const warnings = () => logs.filter(({ message }) => message.includes('cannot tell which code'));
+  expect(warnings()).toEqual([]);
+  await writeForAnother();
+  expect(warnings()).toHaveLength(1);
 });

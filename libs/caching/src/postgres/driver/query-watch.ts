@@ -78,7 +78,8 @@ export class QueryWatch implements Watch {
   }
 
   noteUnfollowedTransaction(): void {
-    if (this.hasWarned) return;
+    // An ORM migrates before the app has handed it over, and nobody is served yet.
+    if (this.hasWarned || this.verified < this.databases.length) return;
     this.hasWarned = true;
     this.host.logger.warn(
       'A transaction has written, and the cache cannot tell which code is inside it. Until each such transaction ends, this process is served nothing from the database. Name its client in the root option "clients".',
