@@ -1,3 +1,4 @@
+import { ASYNC_CONTEXT } from './async-context.js';
 import { AUDIT } from './audit.js';
 import { COHERENCE } from './coherence.js';
 import { CONDITIONS } from './conditions.js';
@@ -15,6 +16,7 @@ export const OTHER_TABLE: readonly Scenario[] = [
   ...COHERENCE,
   ...PEEK_AND_COMPRESS,
   ...AUDIT,
+  ...ASYNC_CONTEXT,
   ...EDGES,
   ...CONDITIONS,
 ];
