@@ -53,8 +53,11 @@ describe.each(['multilayer', 'redis', 'memory'])('a value that no loader made, o
     await tasks.rename('put');
     await rename('last');
     expect(await tasks.find()).toBe('last');
-    const { loads } = items.stats();
-    expect([await tasks.find(), items.stats().loads]).toEqual(['last', loads]);
+    // The other process reads the same change from the log, and may invalidate the row once more.
+    await eventually(async () => {
+      const { loads } = items.stats();
+      expect([await tasks.find(), items.stats().loads]).toEqual(['last', loads]);
+    });
   });
 
   it('from set gives way to the row in a batch, a hash and a transaction, and to its absence', async () => {
