@@ -67,13 +67,14 @@ export class Admission {
     return tag !== undefined && copy.sources.length === 0 && !copy.tags.includes(tag) && !this.owingNothing.has(copy);
   }
 
-  /** Whether such a copy answers in place of a loader that has ended, because that read nothing from a source. */
-  prefers(written: Copy, evidence: Evidence, hasFailed: boolean): boolean {
-    if (evidence.sources && this.changes.mayRestOnSource(evidence.sources)) return false;
+  /** How that loader ends, or the copy in its place if it has read nothing from a source. */
+  async orWritten(loaded: Promise<unknown>, written: Copy, evidence: Evidence): Promise<unknown> {
+    const [{ status }] = await Promise.allSettled([loaded]);
+    if (evidence.sources && this.changes.mayRestOnSource(evidence.sources)) return loaded;
     evidence.setTags(written.tags);
     // One that failed may not have got as far as its query.
-    if (!hasFailed) this.owingNothing.add(written);
-    return true;
+    if (status === 'fulfilled') this.owingNothing.add(written);
+    return written;
   }
 
   /** A loader's value as content, unless it is refused. */

@@ -194,12 +194,12 @@ export class LoadPath {
 
   /** Ends the flight and its lease. Without a lease, the value stays out of Redis. */
   async load(flight: Flight<Outcome>, loading: Loading, replacement: Replacement | undefined): Promise<Outcome> {
-    const { evidence, written } = flight;
+    const { evidence } = flight;
     let outcome: Outcome | Failure;
     if (!flight.lease) evidence.epoch = this.store.provisionalEpochOf(flight.key);
     try {
-      const value = await loading.load(flight);
-      if (written && this.admission.prefers(written, evidence, false)) return (outcome = written);
+      const value = await this.runLoader(flight, loading);
+      if (value instanceof Copy) return (outcome = value);
       const now = this.time.now();
       evidence.conclude(withResultTags(evidence.tags, loading.options, value));
       const timing = this.lifetimes.ofLoad(loading.options, value, evidence, now, replacement?.previous);
@@ -216,7 +216,6 @@ export class LoadPath {
       else this.monitor.notCached(evidence.sources?.reasonForPrivacy);
       return (outcome = copy ?? new Unstorable(value));
     } catch (error) {
-      if (written && this.admission.prefers(written, evidence, true)) return (outcome = written);
       // A caller that has joined a rehydration did not ask for its loader, and runs its own.
       outcome = replacement ? new Unstorable(undefined) : new Failure(error);
       throw error;
@@ -278,17 +277,21 @@ export class LoadPath {
     const { caller, options } = loading;
     const flight = this.flights.open(id, options.tags, this.time.now()).awaitedBy(caller);
     flight.isReentry = isReentry;
+    flight.written = written;
     try {
-      const value = await loading.load(flight);
-      if (written && this.admission.prefers(written, flight.evidence, false)) return written;
+      const value = await this.runLoader(flight, loading);
+      if (value instanceof Copy) return value;
       flight.evidence.conclude(withResultTags(options.tags, options, value));
       return new Unstorable(value);
-    } catch (error) {
-      if (written && this.admission.prefers(written, flight.evidence, true)) return written;
-      throw error;
     } finally {
       flight.land(caller, undefined);
     }
+  }
+
+  /** Gives the loader's value, or the flight's written entry if that stays. */
+  private runLoader(flight: Flight, loading: Loading): Promise<unknown> {
+    const loaded = loading.load(flight);
+    return flight.written ? this.admission.orWritten(loaded, flight.written, flight.evidence) : loaded;
   }
 }
 
