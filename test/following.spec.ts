@@ -22,12 +22,17 @@ it('looks for clients among the providers with no getter or trap run', async () 
     ]);
     const proxy = new Proxy({}, Object.fromEntries(traps));
     const lazy = {};
-    for (const name of ['client', '@instanceof', '_originalClient']) {
+    for (const name of ['client', '@instanceof', '_originalClient', 'context', 'session', '_', 'modelManager']) {
       Object.defineProperty(lazy, name, { enumerable: true, get: () => touches.push(name) });
     }
     const revoked = Proxy.revocable({}, {});
     revoked.revoke();
-    const values = [proxy, lazy, { proxy, lazy, revoked: revoked.proxy }];
+    const values = [
+      proxy,
+      lazy,
+      { context: proxy, _: 1, query: 1, session: proxy },
+      { proxy, lazy, revoked: revoked.proxy },
+    ];
     const providers = values.map((useValue, index) => ({ provide: `value ${index}`, useValue }));
     await startApp({ options: { followTransactions }, providers });
     return touches;

@@ -1,12 +1,14 @@
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { getDataSourceToken, TypeOrmModule } from '@nestjs/typeorm';
+import { drizzle as synchronousDrizzle } from 'drizzle-orm/sql-js';
+import { sql } from 'drizzle-orm';
 import { CacheConfigurationError, CacheFactory } from 'nestjs-coherent-cache';
 import { createCaching } from 'nestjs-coherent-cache/standalone';
 import { closeAll, closeScope, onCleanup, openScope } from '../../rig/index.js';
 import { ORMS } from './orms/index.js';
 import { PrismaService } from './orms/prisma.js';
 import { dataSourceOptions } from './orms/typeorm.js';
-import { NEW, startNode, startShop } from './shop.js';
+import { NEW, OLD, startNode, startShop } from './shop.js';
 
 let shop;
 beforeAll(async () => (shop = await startShop()), 60_000);
@@ -43,6 +45,34 @@ describe('the providers of an app', () => {
       providers: [{ provide: 'prisma', useFactory: () => provide(client) }],
     });
     expect(await follows(node, (work) => client.$transaction(work))).toBe(true);
+  });
+
+  describe.each(['Knex', 'Drizzle', 'Sequelize'])('include a client of %s', (name) => {
+    it.each([
+      ['itself', (client) => client],
+      ['in a field', (client) => ({ client })],
+    ])('%s, so that a row that is rolled back is not cached', async (_, provide) => {
+      const { client, close } = await ORMS[name].connect(shop.postgres, 2);
+      if (close) onCleanup(close);
+      const node = await startNode(shop.redis, { providers: [{ provide: 'db', useFactory: () => provide(client) }] });
+      const id = await shop.addProduct();
+      const work = async (transaction) => {
+        await transaction.setPrice(id, NEW);
+        expect(await node.cache.getOrAdd(id, () => transaction.price(id))).toBe(NEW);
+        throw new Error('Declined');
+      };
+      await expect(Object.values(ORMS[name].forms)[0](client, work, 'READ COMMITTED')).rejects.toThrow('Declined');
+      expect([await shop.read(id, node), await shop.read(id)]).toEqual([OLD, OLD]);
+    });
+  });
+
+  it('may include a synchronous Drizzle database and its queries, which are left alone', async () => {
+    const db = synchronousDrizzle();
+    const { transaction } = db.session;
+    const providers = [{ provide: 'db', useValue: { db, query: db.select({ one: sql`1` }).from(sql`rows`) } }];
+    const node = await startNode(shop.redis, { providers });
+    expect(db.session.transaction).toBe(transaction);
+    expect(() => node.app.factory.followTransactions(db)).toThrow('synchronous');
   });
 
   it('are followed by the time that their own onModuleInit runs', async () => {

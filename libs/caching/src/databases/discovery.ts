@@ -1,19 +1,25 @@
 import { inspect, types } from 'node:util';
+import { isAsyncDrizzle } from './drizzle.js';
+import { isKnex } from './knex.js';
 import { isMikroOrm } from './mikro-orm.js';
 import { isMongooseConnection } from './mongoose.js';
 import { originalOf, prisma } from './prisma.js';
+import { isSequelize } from './sequelize.js';
 import { isDataSource } from './typeorm.js';
+
+const CLIENT_TESTS = [isDataSource, isKnex, isAsyncDrizzle, isSequelize, isMikroOrm, isMongooseConnection];
 
 /** The clients to follow among an app's providers, and in their fields, where a service often keeps one. */
 export function clientsAmong(providers: readonly unknown[]): unknown[] {
-  return [...new Set([...providers, ...providers.flatMap(fieldsOf)])].filter(isFollowedByDefault);
+  return [...new Set([...providers, ...providers.flatMap(fieldsOf)])].filter(isClient);
 }
 
-/** Whether it is a client of TypeORM, Prisma, MikroORM or Mongoose. It runs no getter and no trap of anything else. */
-export function isFollowedByDefault(provider: unknown): boolean {
-  if (typeof provider !== 'object' || provider === null) return false;
-  if (!types.isProxy(provider)) return isDataSource(provider) || isMikroOrm(provider) || isMongooseConnection(provider);
-  return standsForPrisma(provider) && prisma.sourceOf(provider) !== undefined;
+/** It runs no getter and no trap of anything but a client. */
+function isClient(provider: unknown): boolean {
+  if (Object(provider) !== provider) return false;
+  const candidate = provider as object;
+  if (!types.isProxy(candidate)) return CLIENT_TESTS.some((test) => test(candidate));
+  return standsForPrisma(candidate) && prisma.sourceOf(candidate) !== undefined;
 }
 
 /** A Prisma client is a proxy. Only `inspect` can name the target of one without running its traps. */

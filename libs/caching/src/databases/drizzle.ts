@@ -1,5 +1,5 @@
 import { CacheConfigurationError } from '../errors.js';
-import { type Follower, hasMethods, type Library } from './follower.js';
+import { type Follower, hasMethods, hasOwnValues, type Library, ownValue } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
 import { expectInsides, intercept } from './interception.js';
 
@@ -56,6 +56,12 @@ export const drizzle: Library<Session> = {
       if (session !== primary && follower.isNew(session)) followReplica(session, primary, follower);
   },
 };
+
+/** A database, and not one of its query builders, which do not say whether they are synchronous. */
+export function isAsyncDrizzle(client: object): boolean {
+  const isDatabase = hasOwnValues(client, '_', 'query') && hasOwnValues(ownValue(client, 'session'), 'dialect');
+  return isDatabase && ownValue(client, 'resultKind') !== 'sync' && drizzle.sourceOf(client) !== undefined;
+}
 
 function followReplica(replica: Session, primary: Session, follower: Follower): void {
   follower.intercept(replica, 'transaction', follower.readingReplica);

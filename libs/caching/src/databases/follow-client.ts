@@ -83,6 +83,6 @@ function recognise(client: unknown): [Library, object] {
     if (source) return [library, source];
   }
   throw new CacheConfigurationError(
-    'followTransactions does not recognise this client. It takes a TypeORM DataSource, a PrismaClient, a Knex or Sequelize instance, a Drizzle database, a Mongoose connection, or MikroORM or its EntityManager. With any other, put CacheFactory.transaction around each transaction.',
+    'The cache cannot follow this database client. The option "clients" and followTransactions take a TypeORM DataSource, a PrismaClient, a Knex or Sequelize instance, a Drizzle database (not its pool), a Mongoose connection, or MikroORM or its EntityManager. With any other, put CacheFactory.transaction around each transaction.',
   );
 }

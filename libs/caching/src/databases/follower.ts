@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import { types } from 'node:util';
 import type { LoaderWatch } from '../coherence/loader-watch.js';
 import type { TransactionManager } from '../coherence/transaction-manager.js';
 import { FollowedTransaction } from './followed-transaction.js';
@@ -98,6 +99,16 @@ export class Follower {
 /** Keeps the caller outside a transaction that `work` begins. */
 export function inOwnContext<T>(work: () => T): T {
   return new AsyncResource('CacheTransaction').runInAsyncScope(work);
+}
+
+/** What an object keeps under this name, found with no getter or trap run. */
+export function ownValue(holder: unknown, name: string): unknown {
+  if (Object(holder) !== holder || types.isProxy(holder)) return undefined;
+  return Object.getOwnPropertyDescriptor(holder, name)?.value;
+}
+
+export function hasOwnValues(holder: unknown, ...names: string[]): boolean {
+  return names.every((name) => ownValue(holder, name) !== undefined);
 }
 
 export function hasMethods(value: unknown, ...names: string[]): boolean {

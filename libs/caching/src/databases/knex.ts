@@ -1,4 +1,4 @@
-import { type Follower, hasMethods, type Library } from './follower.js';
+import { type Follower, hasMethods, hasOwnValues, type Library, ownValue } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
 import { expectInsides, intercept, onRead } from './interception.js';
 
@@ -32,6 +32,10 @@ export const knex: Library<Context> = {
   },
   follow: (context, follower) => followContext(context, follower, 'intercept'),
 };
+
+export function isKnex(client: object): boolean {
+  return hasOwnValues(ownValue(client, 'context'), 'transaction', 'queryBuilder', 'withUserParams');
+}
 
 function followContext(context: Context, follower: Follower, hold: 'intercept' | 'interceptWeakly'): void {
   follower[hold](context, 'transaction', (start, work, ...args) => {

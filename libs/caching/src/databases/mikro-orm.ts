@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { type Follower, inOwnContext, type Library } from './follower.js';
+import { type Follower, inOwnContext, type Library, ownValue } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
 import { expectInsides, intercept } from './interception.js';
 import { interceptManagers, type Manager, WATCHED_METHODS } from './mikro-orm-managers.js';
@@ -51,7 +51,7 @@ export const mikroOrm: Library<Driver> = {
 
 /** Whether it is the ORM or an entity manager. It runs no getter and no trap. */
 export function isMikroOrm(client: object): client is { readonly driver: Driver } {
-  const config: unknown = Object.getOwnPropertyDescriptor(client, 'config')?.value;
+  const config = ownValue(client, 'config');
   if (!Object.hasOwn(client, 'driver') || typeof config !== 'object' || config === null) return false;
   return !types.isProxy(config) && 'getNamingStrategy' in config && 'getMetadata' in client;
 }

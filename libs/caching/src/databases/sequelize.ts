@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { type Follower, hasMethods, type Library } from './follower.js';
+import { type Follower, hasMethods, hasOwnValues, type Library } from './follower.js';
 import type { FollowedTransaction } from './followed-transaction.js';
 import { expectInsides, intercept, type WithMethod } from './interception.js';
 
@@ -76,6 +76,10 @@ export const sequelize: Library<Sequelize> = {
     );
   },
 };
+
+export function isSequelize(client: object): boolean {
+  return hasOwnValues(client, 'modelManager', 'connectionManager') && sequelize.sourceOf(client) !== undefined;
+}
 
 /** A model's methods await before they query, so only their start is in their caller's context. Options come last. */
 function onModelCall(client: Sequelize, follower: Follower, listener: (options: Options | undefined) => void): void {

@@ -1,5 +1,5 @@
 import type { FollowedTransaction } from './followed-transaction.js';
-import { type Follower, inOwnContext, type Library } from './follower.js';
+import { type Follower, inOwnContext, type Library, ownValue } from './follower.js';
 import { expectInsides, intercept, onRead } from './interception.js';
 import { endingOf, opensTransaction } from './statements.js';
 
@@ -64,7 +64,7 @@ export const typeOrm: Library<DataSource> = {
 };
 
 export function isDataSource(client: object): boolean {
-  return Object.getOwnPropertyDescriptor(client, '@instanceof')?.value === Symbol.for('DataSource');
+  return ownValue(client, '@instanceof') === Symbol.for('DataSource');
 }
 
 /** A runner takes no connection until it is used. */
