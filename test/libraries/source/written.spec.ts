@@ -1,10 +1,11 @@
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { createCache } from 'cache-manager';
-import { Cached, CachePut, type HashCache } from 'nestjs-coherent-cache';
+import { Cached, CachePut, getCacheToken, type HashCache } from 'nestjs-coherent-cache';
 import { createKeyv } from 'nestjs-coherent-cache/keyv';
 import { postgres } from 'nestjs-coherent-cache/postgres';
 import { eventually, gate, startApp } from '../../rig/index.js';
+import { openPool } from '../postgres.js';
 import { useDatabases } from './rig.js';
 
 const openDatabase = useDatabases();
@@ -36,10 +37,23 @@ async function start(provider: string = 'multilayer') {
         sources: [postgres({ url, install: true })],
         defaultPolicy: { provider } as never,
       },
-      caches: ['items', { name: 'hashes', kind: 'hash' }],
-      providers: [Tasks],
+      caches: ['items', 'pages', { name: 'hashes', kind: 'hash' }],
+      providers: [
+        Tasks,
+        {
+          provide: 'manager',
+          inject: [getCacheToken('items')],
+          useFactory: (cache) => createCache({ stores: [createKeyv(cache) as never] }),
+        },
+      ],
     });
-    return { ...app, items: app.cache('items'), hashes: app.cache<HashCache>('hashes'), tasks: app.module.get(Tasks) };
+    return {
+      ...app,
+      items: app.cache('items'),
+      pages: app.cache('pages'),
+      hashes: app.cache<HashCache>('hashes'),
+      tasks: app.module.get(Tasks),
+    };
   };
   return { ...database, ...(await node()), node, title, rename };
 }
@@ -95,13 +109,68 @@ describe.each(['multilayer', 'redis', 'memory'])('a value that no loader made, o
     await rename('later');
     expect([await items.get(1), await hashes.get(1)]).toEqual([undefined, undefined]);
   });
+
+  it('gets into no stored page when its loader cannot get a connection', async () => {
+    const { items, pages, url, title, rename } = await start(provider);
+    const pool = openPool(url, 1);
+    pool.options.connectionTimeoutMillis = 1000;
+    const find = async () => (await pool.query('SELECT title FROM tasks WHERE id = 1')).rows[0].title;
+    const page = () => pages.getOrAdd(1, () => items.getOrAdd(1, find));
+    await items.set(1, await title());
+    await rename('later');
+    const busy = await pool.connect();
+    await page().finally(() => busy.release());
+    expect(await page()).toBe('later');
+  });
+
+  it('stays if its loader reads only a cache, and that changes meanwhile', async () => {
+    const { items, pages } = await start(provider);
+    await items.set('count', 3);
+    const changed = gate();
+    const reading = items.getOrAdd('count', async () => (await pages.get('x'), await changed.wait(), 0));
+    await changed.reached;
+    await pages.remove('x');
+    changed.open();
+    expect(await reading).toBe(3);
+  });
 });
 
 describe("cache-manager's wrap", () => {
   async function startManager() {
     const app = await start();
-    return { ...app, manager: createCache({ stores: [createKeyv(app.items) as never] }) };
+    return { ...app, manager: app.module.get('manager') };
   }
+
+  it.each(['cold', 'warm'])('is a source of each loader that calls it at the same time (%s)', async (state) => {
+    const { manager, pages, title, rename } = await startManager();
+    if (state === 'warm') await manager.wrap('k', title);
+    const readPages = () => Promise.all([1, 2].map((id) => pages.getOrAdd(id, () => manager.wrap('k', title))));
+    await readPages();
+    expect(await pages.getMany([1, 2])).toEqual(['a', 'a']);
+    await rename('later');
+    expect(await pages.getMany([1, 2])).toEqual([undefined, undefined]);
+  });
+
+  it('is a source of each wrap that calls it at the same time', async () => {
+    const { manager, title, rename } = await startManager();
+    const page = (id) => manager.wrap(id, () => manager.wrap('k', title));
+    await Promise.all([page('one'), page('two')]);
+    await rename('later');
+    expect([await page('one'), await page('two')]).toEqual(['later', 'later']);
+  });
+
+  it('keeps a loader from being stored that joins it and gets the old row', async () => {
+    const { manager, pages, title, rename } = await startManager();
+    const [held, joined] = [gate(), gate()];
+    const first = manager.wrap('k', () => title().finally(held.wait));
+    await held.reached;
+    await rename('later');
+    const page = pages.getOrAdd(1, () => (void joined.wait(), manager.wrap('k', title)));
+    await joined.reached;
+    held.open();
+    await Promise.all([first, page]);
+    expect(await pages.getOrAdd(1, title.bind(null, 1))).toBe('later');
+  });
 
   it('follows the rows that its function read, and no others', async () => {
     const { manager, title, rename, sql } = await startManager();

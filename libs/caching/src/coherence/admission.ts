@@ -72,8 +72,9 @@ export class Admission {
     const [{ status }] = await Promise.allSettled([loaded]);
     if (evidence.sources && this.changes.mayRestOnSource(evidence.sources)) return loaded;
     evidence.setTags(written.tags);
-    // One that failed may not have got as far as its query.
     if (status === 'fulfilled') this.owingNothing.add(written);
+    // It may not have got as far as its query.
+    else evidence.sources?.addUnknownRead();
     return written;
   }
 

@@ -28,8 +28,8 @@ export class Changes {
   }
 
   /** A query that was refused or has failed leaves no mark. */
-  mayRestOnSource({ stand, marks }: Sources): boolean {
-    return !stand || marks.some((mark) => this.sourceNames.has(parseMark(mark)?.cache ?? ''));
+  mayRestOnSource({ isPrivate, hasUnknownReads, marks }: Sources): boolean {
+    return isPrivate || hasUnknownReads || marks.some((mark) => this.sourceNames.has(parseMark(mark)?.cache ?? ''));
   }
 
   /** Comes before each change, and says whether it needs more than to be counted. Its marks are named only then. */

@@ -158,6 +158,9 @@ export class Sources {
   /** Some are of a `memory` cache, so that a value which is built on them holds only in this process. */
   hasPrivateMarks: boolean = false;
 
+  /** A read has failed, or was cut short, so that the marks do not say all that the loader asked for. */
+  hasUnknownReads: boolean = false;
+
   private readonly openedAt: number;
   /** With the tick at which each was added. */
   private ticks: Map<Mark, number> | undefined;
@@ -245,6 +248,11 @@ export class Sources {
     this.goodUntil = Math.min(this.goodUntil, goodUntil);
   }
 
+  addUnknownRead(): void {
+    this.hasUnknownReads = true;
+    this.spoil(Infinity);
+  }
+
   /** A loader's own change does not count against it. Call this right after one, if they stood right before. */
   excuseChange(): void {
     this.checkedAt = this.log.now;
@@ -253,6 +261,7 @@ export class Sources {
   private inherit(other: Sources, tracked: boolean): void {
     for (const secret of other.secrets ?? []) this.keepPrivate(secret);
     if (!tracked) return;
+    this.hasUnknownReads ||= other.hasUnknownReads;
     if (!other.areUnchanged) this.spoil(Math.min(other.goodUntil, other.checkedAt));
     // The keys of a batch all have the same.
     if (other.marks !== this.lastMerged) this.add((this.lastMerged = other.marks), this.log.now, other.asOf);

@@ -122,7 +122,7 @@ export class LoaderWatch {
         const isCutShort = run.isComplete;
         if (!outer) run.isComplete = true;
         return () => {
-          if (isCutShort) this.running?.sources.spoil(Infinity);
+          if (isCutShort) this.running?.sources.addUnknownRead();
           else this.running?.sources.adopt(run.sources, tracks || !outer, true);
         };
       },

@@ -27,7 +27,7 @@ export class SourceRead {
 
   /** The result is not stored. Callers that wait for it still get it. */
   fail(): void {
-    if (this.isTracked && !this.loader.isComplete) this.loader.sources.spoil(Infinity);
+    if (this.isTracked && !this.loader.isComplete) this.loader.sources.addUnknownRead();
   }
 
   private conceal(secret: Secret): void {

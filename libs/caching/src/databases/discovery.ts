@@ -1,4 +1,5 @@
 import { inspect, types } from 'node:util';
+import { isCacheManager } from './cache-manager.js';
 import { isAsyncDrizzle } from './drizzle.js';
 import { isKnex } from './knex.js';
 import { isMikroOrm } from './mikro-orm.js';
@@ -7,7 +8,15 @@ import { originalOf, prisma } from './prisma.js';
 import { isSequelize } from './sequelize.js';
 import { isDataSource } from './typeorm.js';
 
-const CLIENT_TESTS = [isDataSource, isKnex, isAsyncDrizzle, isSequelize, isMikroOrm, isMongooseConnection];
+const CLIENT_TESTS = [
+  isDataSource,
+  isKnex,
+  isAsyncDrizzle,
+  isSequelize,
+  isMikroOrm,
+  isMongooseConnection,
+  isCacheManager,
+];
 
 /** The clients to follow among an app's providers, and in their fields, where a service often keeps one. */
 export function clientsAmong(providers: readonly unknown[]): unknown[] {

@@ -1,6 +1,7 @@
 import type { LoaderWatch } from '../coherence/loader-watch.js';
 import type { TransactionManager } from '../coherence/transaction-manager.js';
 import { CacheConfigurationError } from '../errors.js';
+import { cacheManager } from './cache-manager.js';
 import { drizzle } from './drizzle.js';
 import { Follower, type Library } from './follower.js';
 import type { Undo } from './interception.js';
@@ -11,7 +12,7 @@ import { prisma } from './prisma.js';
 import { sequelize } from './sequelize.js';
 import { typeOrm } from './typeorm.js';
 
-const LIBRARIES: readonly Library[] = [typeOrm, prisma, knex, drizzle, sequelize, mikroOrm, mongoose];
+const LIBRARIES: readonly Library[] = [typeOrm, prisma, knex, drizzle, sequelize, mikroOrm, mongoose, cacheManager];
 
 interface Following {
   readonly follower: Follower;
