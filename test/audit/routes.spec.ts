@@ -1,9 +1,9 @@
-import { afterEach, describe, expect, it } from '@jest/globals';
-import { Controller, Get, Headers, Inject, NotFoundException, Param, Req, Res, Scope } from '@nestjs/common';
+import { afterEach, describe, expect, it, jest } from '@jest/globals';
+import { Controller, Get, Headers, Inject, NotFoundException, Param, Req, Res, Scope, Logger } from '@nestjs/common';
 import { CacheFactory } from 'nestjs-coherent-cache';
 import { record } from '../faults/fleet.js';
 import { PLATFORMS, Public, startServer } from '../http-server.js';
-import { closeAll } from '../rig/index.js';
+import { closeAll, onCleanup } from '../rig/index.js';
 import { finishChecks, reported } from './support.js';
 
 afterEach(closeAll);
@@ -102,6 +102,16 @@ describe.each(PLATFORMS)('an audit of routes on %s', (_, Adapter) => {
     expect((await server.get('/impatient')).status).toBe('hit');
     await finishChecks(server);
     expect(server.cache.stats()).toMatchObject({ audits: 0, mismatches: 0 });
+  });
+
+  it('names the handler in the error of a strict check', async () => {
+    const logged = jest.spyOn(Logger.prototype, 'error').mockImplementation(() => undefined);
+    onCleanup(() => logged.mockRestore());
+    const server = await start('strict', Tasks);
+    await server.get('/tasks/1');
+    server.state.title = 'New';
+    await server.get('/tasks/1');
+    expect(logged.mock.calls.join()).toMatch(/Tasks\.\w+.* is stale in body\.title/);
   });
 
   it('fails a stale request under strict, also where the controller is request-scoped', async () => {

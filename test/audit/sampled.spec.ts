@@ -177,6 +177,25 @@ describe.each(['multilayer', 'redis', 'memory'])('an audit of hits on %s', (prov
       expect(await reported(a)).toMatchObject([{ cache: 'items', key: 'page', paths: ['title'] }]);
     });
 
+    it.each([null, undefined])('reports it for its own reads beside a look-up that gave %s', async (nothing) => {
+      const a = await start();
+      const own = source('Shop');
+      const build = async () => ({ title: await own.load(), part: await a.rows.getOrAdd('part', () => nothing) });
+      await a.items.getOrAdd('page', build);
+      own.row = 'Store';
+      await a.items.getOrAdd('page', build);
+      expect(await reported(a)).toMatchObject([{ key: 'page', paths: ['title'] }]);
+    });
+
+    it('stops loading a source that the loader reads over and over', async () => {
+      const a = await start();
+      const part = source({ price: 1 });
+      await a.items.set('page', 'old');
+      await a.items.getOrAdd('page', () => Promise.all(keysUpTo(200).map(() => a.rows.getOrAdd('part', part.load))));
+      await finishChecks(a);
+      expect([part.load.mock.calls.length, a.eventsOf('mismatch')]).toEqual([11, []]);
+    });
+
     it.each([false, true])(
       'heals it without blame if a source has expired (loaded again: %s)',
       async (isLoadedAgain) => {

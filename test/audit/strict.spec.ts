@@ -1,3 +1,5 @@
+import { randomUUID } from 'node:crypto';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { createCache } from 'cache-manager';
@@ -37,6 +39,11 @@ async function hitAfter(cached, fresh) {
   const cache = strictCache({ classes: [Money.codec] });
   await cache.getOrAdd(1, () => cached);
   return { cache, hit: cache.getOrAdd(1, () => fresh) };
+}
+
+function linkedTwice(title) {
+  const [url, price] = [new URL('https://shop.test/tasks'), new Decimal(1)];
+  return { title, links: [url, url], prices: [price, price] };
 }
 
 describe("audit: 'strict'", () => {
@@ -90,6 +97,7 @@ describe("audit: 'strict'", () => {
     ['roles', { roles: new Set([1]) }, { roles: new Set([2]) }, new Set([1]), new Set([2])],
     ['children[0].name', family('a'), family('b'), 'a', 'b'],
     ['["a b"]', { 'a b': 1 }, { 'a b': '1' }, 1, '1'],
+    ['title', linkedTwice('a'), linkedTwice('b'), 'a', 'b'],
     ['', { a: 1 }, null, { a: 1 }, null],
     ['', { a: 1 }, undefined, { a: 1 }, undefined],
   ])('rejects a difference in "%s"', async (path, before, after, cached, fresh) => {
@@ -111,6 +119,16 @@ describe("audit: 'strict'", () => {
     const load = () => ({ at: new Date(), second: Math.floor(Date.now() / 1000) });
     await cache.set(1, { at: new Date(0), second: 0 });
     await cache.getOrAdd(1, load);
+    expect(cache.stats()).toMatchObject({ audits: 1, mismatches: 0 });
+  });
+
+  it.concurrent.each([
+    ['an object', () => ({ [randomUUID()]: 'row' })],
+    ['a map', () => new Map([[randomUUID(), 'row']])],
+  ])('takes no alarm at the random keys of %s', async (_, load) => {
+    const cache = strictCache();
+    const first = await cache.getOrAdd(1, load);
+    expect(await cache.getOrAdd(1, load)).toEqual(first);
     expect(cache.stats()).toMatchObject({ audits: 1, mismatches: 0 });
   });
 
@@ -150,6 +168,28 @@ describe("audit: 'strict'", () => {
     price = 2;
     expect(await mismatchOf(page())).toMatchObject({ cache: 'prices', key: '7' });
     expect(await page()).toBe(2);
+  });
+
+  it.each([
+    ['getOrAdd', (tokens, issue) => tokens.getOrAdd(1, issue)],
+    ['getOrAddMany', (tokens, issue) => tokens.getOrAddMany([1, 2], issue)],
+  ])('runs no loader of a cache without audit (%s), and believes no fallback for it', async (_, read) => {
+    const caches = ['pages', { name: 'tokens', policy: { audit: false } }];
+    const app = await startApp({ options: { defaultPolicy: { audit: 'strict' } }, caches });
+    const issue = jest.fn();
+    await app.cache('pages').set(1, 'page');
+    expect(await app.cache('pages').getOrAdd(1, () => read(app.cache('tokens'), issue).catch(() => 'sorry'))).toBe(
+      'page',
+    );
+    expect(issue).not.toHaveBeenCalled();
+  });
+
+  it("stores nothing through cache-manager's wrap on a cache without audit", async () => {
+    const app = await startApp({ caches: [{ name: 'pages', policy: { audit: 'strict' } }, 'legacy'] });
+    const manager = createCache({ stores: [createKeyv(app.cache('legacy'))] });
+    await app.cache('pages').set(1, 'page');
+    expect(await app.cache('pages').getOrAdd(1, () => manager.wrap('part', () => 'page'))).toBe('page');
+    expect(await manager.get('part')).toBeUndefined();
   });
 
   it('checks decorated methods', async () => {
@@ -194,9 +234,9 @@ describe('the option audit', () => {
   async function checksUnder(options) {
     const cache = (await startApp({ options, caches: ['tasks'] })).cache('tasks');
     await cache.setMany([1, 2, 3].map((key) => [key, 1]));
-    for (const key of [1, 2, 3]) await cache.getOrAdd(key, () => 1);
+    for (const key of [1, 2, 3]) await cache.getOrAdd(key, () => nextTurn(1));
     const before = cache.stats().audits;
-    await new Promise(setImmediate);
+    await nextTurn();
     return [before, cache.stats().audits - before];
   }
 

@@ -4,7 +4,6 @@ import type { Outcome } from '../coherence/outcome.js';
 import { Copy } from '../local/copy.js';
 import { deadlineOf, type Mark } from '../local/marks.js';
 import type { ResolvedAudit } from '../options/settings.js';
-import { nextTurn } from '../time/real-time.js';
 import type { AuditedCache } from './audited-cache.js';
 import { HitCheck } from './hit-check.js';
 import { shuffled } from './shuffled.js';
@@ -87,10 +86,11 @@ export class Auditor {
     );
     if (copies.length === 0) return undefined;
     const check = new HitCheck(cache, settings, copies, loading, met);
-    if (settings.isStrict) return context.outside(() => check.run());
+    // The loader starts before the caller goes on, and maybe changes a variable that the loader reads.
+    const running = context.outside(() => check.run());
+    if (settings.isStrict) return running;
     checks.add(check);
-    // The hit goes out first. What a strict check of a source throws has been reported.
-    const running = context.outside(() => nextTurn().then(() => check.run()));
+    // What a strict check of a source throws has been reported.
     void running.catch(() => undefined).finally(() => checks.delete(check));
     return undefined;
   }

@@ -62,7 +62,10 @@ function kindOf(value: unknown): 'array' | 'map' | 'object' | undefined {
 function placesWithin(parent: Place): Place[] {
   const [cached = new Map(), ...fresh] = [parent.cached, ...parent.fresh].map(partsOf);
   const isMap = types.isMap(parent.cached);
-  return Array.from(new Set([...cached.keys(), ...(fresh[0]?.keys() ?? [])]), (name) => ({
+  const names = new Set(fresh[0]?.keys());
+  // Where the names change with each load, as random IDs do, it means nothing that a cached one is missing.
+  const areSteady = fresh.every((parts) => isDeepStrictEqual(new Set(parts.keys()), names));
+  return Array.from(areSteady ? new Set([...cached.keys(), ...names]) : names, (name) => ({
     parent,
     step: isMap ? { text: `.get(${name})` } : name,
     cached: cached.get(name),

@@ -57,15 +57,15 @@ export class HitCheck {
   async run(): Promise<void> {
     try {
       this.suspects = this.copies.flatMap((copy) => this.suspect(copy));
-      const { sourceChecks } = await this.reload(true);
+      const { sourceChecks, emptySources } = await this.reload(true);
       for (const checkSource of shuffled(sourceChecks)) await checkSource(this.met);
-      if (this.suspects.length > 0) await this.confirm();
+      if (this.suspects.length > 0) await this.confirm(emptySources);
     } finally {
       this.cache.audits.changes.log.close();
     }
   }
 
-  private async confirm(): Promise<void> {
+  private async confirm(emptySources: ReadonlySet<Mark>): Promise<void> {
     const { audits, time, monitor } = this.cache;
     const { isStrict, bound, replicaLag } = this.settings;
     const mayBePending = audits.watchPending();
@@ -75,7 +75,7 @@ export class HitCheck {
     const began = time.now();
     const paused = isStrict ? undefined : wait(LONG_PAUSE + replicaLag);
     const overdue = isStrict ? undefined : wait(bound);
-    const blames = new Map(this.suspects.map(({ copy }) => [copy, this.blame(copy)]));
+    const blames = new Map(this.suspects.map(({ copy }) => [copy, this.blame(copy, emptySources)]));
     await sleep(SHORT_PAUSE);
     await this.reload();
     if (this.suspects.length > 0) await (paused ?? wait(LONG_PAUSE + replicaLag));
@@ -94,10 +94,11 @@ export class HitCheck {
   }
 
   /** The entry's age, unless a source that has expired or was loaded anew may be what makes the difference. */
-  private async blame(copy: Copy): Promise<number | undefined> {
+  private async blame(copy: Copy, emptySources: ReadonlySet<Mark>): Promise<number | undefined> {
     const { audits, store, local } = this.cache;
     const age = store.ageOf(copy.key).then((stored) => stored ?? local.ageOf(copy));
-    return (await audits.areOlder(copy.sources, age)) ? age : undefined;
+    const sources = copy.sources.filter((mark) => !emptySources.has(mark));
+    return (await audits.areOlder(sources, age)) ? age : undefined;
   }
 
   private suspect(copy: Copy): Suspect[] {

@@ -269,7 +269,9 @@ export class LoadPath {
       return whole;
     }
     if (this.policy.enabled && transactionOf(loading.caller)) this.monitor.notCached(IN_TRANSACTION);
-    return this.loadAlone(id, loading, false, whole);
+    const load = (): Promise<Outcome> => this.loadAlone(id, loading, false, whole);
+    const checking = checkAround(loading.caller)?.loadSource(this.store.marks.ofKey(id), !!this.policy.audit, load);
+    return checking?.finally(() => loading.pass(id)) ?? load();
   }
 
   /** Nobody joins it, and its value is not stored. */

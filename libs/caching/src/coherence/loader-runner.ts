@@ -24,6 +24,7 @@ class Context implements LoadContext {
   private controller: AbortController | undefined;
 
   readonly #check: Check | undefined;
+  #findKey: (() => CacheKey) | undefined;
 
   constructor(
     readonly key: CacheKey,
@@ -34,6 +35,14 @@ class Context implements LoadContext {
 
   static checkOf(this: void, context: LoadContext): Check | undefined {
     return #check in context ? context.#check : undefined;
+  }
+
+  static followKey(this: void, context: LoadContext, findKey: () => CacheKey): void {
+    if (#findKey in context) context.#findKey = findKey;
+  }
+
+  static presentKeyOf(this: void, context: LoadContext): CacheKey {
+    return #findKey in context && context.#findKey ? context.#findKey() : context.key;
   }
 
   get signal(): AbortSignal {
@@ -48,6 +57,12 @@ class Context implements LoadContext {
 /** The check that a loader has been called for, if any. */
 export const checkOf: (context: LoadContext) => Check | undefined = Context.checkOf;
 
+/** For a loader whose key was made from something that its caller can change, such as a method's arguments. */
+export const followKey: (context: LoadContext, findKey: () => CacheKey) => void = Context.followKey;
+
+/** The key that the loader's call would have now. */
+export const presentKeyOf: (context: LoadContext) => CacheKey = Context.presentKeyOf;
+
 /** Calls loaders, within their timeout, and reports on them. */
 export class LoaderRunner {
   constructor(
@@ -56,7 +71,7 @@ export class LoaderRunner {
     private readonly monitor: Monitor,
     private readonly time: TimeProvider,
     private readonly timeout: number = policy.loadTimeout ?? Infinity,
-    private readonly background: boolean = false,
+    readonly background: boolean = false,
     /** Its runs are not counted or reported as loads. */
     private readonly check?: Check,
   ) {}

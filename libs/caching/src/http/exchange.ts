@@ -3,6 +3,7 @@ import { lastValueFrom } from 'rxjs';
 import type { Cache, LoadContext, LoadOptions } from '../caches/cache.interface.js';
 import { UNCHECKED } from '../coherence/flight.js';
 import { checkOf } from '../coherence/loader-runner.js';
+import { CacheMismatchError } from '../errors.js';
 import type { CacheRegistry } from '../module/cache-registry.js';
 import { loadTags } from '../options/call-options.js';
 import { nextTurn } from '../time/real-time.js';
@@ -101,6 +102,7 @@ export class Exchange {
         }
         this.rejected = true;
         if (!this.run) this.report(`fwd=${this.miss}; collapsed`);
+        if (error instanceof CacheMismatchError && error.key === this.key) throw this.naming(error);
         throw error;
       }
       // Nothing could be shared, so each request has its own run of the handler.
@@ -113,6 +115,11 @@ export class Exchange {
     }
     this.warnOfVariants(vary);
     return this.unstored('variants');
+  }
+
+  /** The key of a route is a digest, and tells a reader nothing. */
+  private naming({ message, cache, key, path, cached, fresh }: CacheMismatchError): CacheMismatchError {
+    return new CacheMismatchError(`${this.route.use.site}: ${message}`, cache, key, path, cached, fresh);
   }
 
   private fits({ vary, variant }: Variation): boolean {
@@ -183,8 +190,9 @@ export class Exchange {
     return this.rejected ? undefined : (this.recorded = this.record(body, run));
   }
 
-  /** For the audit. As with `rehydrate`, the response may have gone. */
+  /** For the audit. As with `rehydrate`, a hit goes out first, unless it waits for a strict check. */
   private async runAgain(stored: StoredResponse): Promise<StoredResponse | typeof UNCHECKED> {
+    await nextTurn();
     const isTooLate = this.served && this.route.scopedInstances;
     if (isTooLate || !this.canRenew(stored) || !this.fits(stored)) return UNCHECKED;
     const reads = this.watchInputs();

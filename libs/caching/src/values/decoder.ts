@@ -33,7 +33,7 @@ export class Decoder {
   }
 
   /** A container is kept before it is filled, since what it holds may refer back to it. */
-  private keep<T>(value: T, slot: Slot): T {
+  protected keep<T>(value: T, slot: Slot): T {
     if (slot !== undefined) (this.shared ??= new Map()).set(slot, value);
     return value;
   }
@@ -171,8 +171,10 @@ export class Decoder {
 /** Gives what an instance was stored as, in its place. No code of a class runs, and no state is hidden. */
 export class PlainDecoder extends Decoder {
   protected override named(json: unknown[], slot: Slot): unknown {
+    if (json[0] === Tag.shared) return super.named(json, slot);
     if (json[0] === Tag.with) return [this.fromJson(json[1], slot), this.fromJson(json[2])];
-    return json[0] === Tag.shared ? super.named(json, slot) : this.fromJson(json[2], slot);
+    // A payload that is no container, such as a decimal's text, does not keep itself.
+    return this.keep(this.fromJson(json[2], slot), slot);
   }
 }
 
