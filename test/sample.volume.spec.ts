@@ -42,6 +42,11 @@ describe('two sample processes on one Redis and one database', () => {
     await eventually(async () => expect(await read(b, '/products/1')).toEqual(updated));
   });
 
+  it('says that a read went without Redis when that was too slow for a lease, but not away', async () => {
+    await redis.client.call('CLIENT', 'PAUSE', 800);
+    expect(await read(a, '/status/products/1/cold/paused')).toEqual({ loaded: true, withoutRedis: true });
+  });
+
   it('takes topic options from the file, under the environment', async () => {
     expect((await read(a, '/status/products/1')).pollInterval).toBe(5000);
     expect((await read(b, '/status/products/1')).pollInterval).toBe(3000);

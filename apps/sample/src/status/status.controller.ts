@@ -16,8 +16,8 @@ import { ProductsService } from '../catalogue/products.service.js';
 import { HitRatio } from './hit-ratio.js';
 import type { ColdRead, Lifetimes, NodeStatus, Tier } from './status.interface.js';
 
-/** The library's default `timeout`. */
-const REDIS_TIMEOUT = 1000;
+/** Half the library's default `timeout`. After a look-up that slow, it loads without a lease. */
+const SLOW_LOOK_UP = 500;
 
 /** Shows the cache at work on this node. */
 @Controller('status/products/:id')
@@ -63,7 +63,7 @@ export class StatusController {
     await this.cache.getOrAdd([id, run], () => {
       const { redis } = this.caches.health();
       read.loaded = true;
-      read.withoutRedis = redis === 'down' || redis === 'degraded' || performance.now() - start >= REDIS_TIMEOUT;
+      read.withoutRedis = redis === 'down' || redis === 'degraded' || performance.now() - start >= SLOW_LOOK_UP;
       return this.repository.find([id])[0] ?? null;
     });
     return read;
