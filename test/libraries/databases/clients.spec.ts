@@ -1,10 +1,14 @@
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, jest } from '@jest/globals';
 import { getDataSourceToken, TypeOrmModule } from '@nestjs/typeorm';
 import { drizzle as synchronousDrizzle } from 'drizzle-orm/sql-js';
 import { sql } from 'drizzle-orm';
+import { drizzle } from 'drizzle-orm/node-postgres';
+import { withReplicas } from 'drizzle-orm/pg-core';
 import { CacheConfigurationError, CacheFactory } from 'nestjs-coherent-cache';
 import { createCaching } from 'nestjs-coherent-cache/standalone';
+import { Sequelize } from 'sequelize';
 import { closeAll, closeScope, onCleanup, openScope } from '../../rig/index.js';
+import { openPool } from '../postgres.js';
 import { ORMS } from './orms/index.js';
 import { PrismaService } from './orms/prisma.js';
 import { dataSourceOptions } from './orms/typeorm.js';
@@ -64,6 +68,28 @@ describe('the providers of an app', () => {
       await expect(Object.values(ORMS[name].forms)[0](client, work, 'READ COMMITTED')).rejects.toThrow('Declined');
       expect([await shop.read(id, node), await shop.read(id)]).toEqual([OLD, OLD]);
     });
+  });
+
+  it.each([
+    ['itself', (db) => db],
+    ['in a field', (db) => ({ db })],
+  ])("include the database of Drizzle's withReplicas, %s", async (_, provide) => {
+    const named = (name) => drizzle(openPool(`${shop.postgres}?application_name=${name}`, 1));
+    const db = withReplicas(named('primary'), [named('replica')]);
+    const node = await startNode(shop.redis, { providers: [{ provide: 'db', useValue: provide(db) }] });
+    const load = () => db.select({ name: sql`current_setting('application_name')` }).from(sql`(select 1) as one`);
+    expect(await node.cache.getOrAdd(await shop.addProduct(), load)).toEqual([{ name: 'primary' }]);
+    expect(await follows(node, (work) => db.transaction(work))).toBe(true);
+  });
+
+  it('may include a Sequelize whose methods a test has stubbed', async () => {
+    const sequelize = new Sequelize({ dialect: 'postgres' });
+    const User = sequelize.define('User', {});
+    jest.spyOn(sequelize, 'transaction').mockImplementation((work) => work());
+    jest.spyOn(User, 'findAll').mockResolvedValue([]);
+    await startNode(shop.redis, { providers: [{ provide: 'db', useValue: sequelize }] });
+    expect(await sequelize.transaction(() => User.findAll())).toEqual([]);
+    expect(User.findAll).toHaveBeenCalledTimes(1);
   });
 
   it('may include a synchronous Drizzle database and its queries, which are left alone', async () => {

@@ -38,6 +38,8 @@ describe('a result that a cast may have read tables for is not stored', () => {
     'SELECT weight FROM weights',
     'SELECT lowest() + 0',
     'SELECT u::int FROM users u',
+    `SELECT x.g + 0 FROM json_to_record('{"g":"low"}') AS x(g grade)`,
+    `SELECT x.g + 0 FROM ROWS FROM (json_to_record('{"g":"low"}') AS (g grade)) x`,
   ])('%s', async (query) => {
     expect([await app.loads(query), await app.loads(query)]).toEqual([true, true]);
     expect(app.complaints().join()).toMatch(/may read tables.*IMMUTABLE/);

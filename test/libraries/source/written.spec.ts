@@ -151,6 +151,12 @@ describe("cache-manager's wrap", () => {
     expect(await pages.getMany([1, 2])).toEqual([undefined, undefined]);
   });
 
+  it('answers each loader under a key that the cache refuses', async () => {
+    const { manager, pages, title } = await startManager();
+    const page = (id) => pages.getOrAdd(id, () => manager.wrap('k'.repeat(2 ** 20 + 1), title));
+    expect(await Promise.all([page(1), page(2)])).toEqual(['a', 'a']);
+  });
+
   it('is a source of each wrap that calls it at the same time', async () => {
     const { manager, title, rename } = await startManager();
     const page = (id) => manager.wrap(id, () => manager.wrap('k', title));

@@ -1,15 +1,11 @@
 import { type Check, type Flight, UNCHECKED } from '../coherence/flight.js';
 import type { Loading } from '../coherence/loading.js';
-import { type Outcome, Unstorable } from '../coherence/outcome.js';
 import { type Copy, unshare } from '../local/copy.js';
-import type { Mark } from '../local/marks.js';
 import { declines } from '../options/call-options.js';
 import type { AuditedCache } from './audited-cache.js';
 
 /** A loader that hangs must not keep its turn for ever. */
 const LONGEST_LOAD = 60_000;
-/** Since a check stores nothing, each read of a key that is not cached would load it again. */
-const MOST_REPEATS = 10;
 
 /** The text of a loader's `undefined`. No value is encoded like it. */
 export const NOTHING: string = '';
@@ -17,12 +13,6 @@ export const NOTHING: string = '';
 /** One run of a call's loader, for entries that are cached. It takes no lease, and stores nothing. */
 export class Reload implements Check {
   readonly sourceChecks: Check['sourceChecks'] = [];
-  /** The keys inside the loader whose own loaders found nothing, so that there is no entry that could have expired. */
-  readonly emptySources: Set<Mark> = new Set();
-
-  private readonly loadedSources: Set<Mark> = new Set();
-  private repeats: number = 0;
-  private isAbandoned: boolean = false;
 
   constructor(
     private readonly cache: AuditedCache,
@@ -47,18 +37,6 @@ export class Reload implements Check {
     return texts;
   }
 
-  async loadSource(mark: Mark, isAudited: boolean, load: () => Promise<Outcome>): Promise<Outcome> {
-    if (this.loadedSources.has(mark)) this.repeats++;
-    this.loadedSources.add(mark);
-    // The loaders of a cache without audit may have side effects.
-    this.isAbandoned ||= !isAudited || this.repeats > MOST_REPEATS;
-    if (this.isAbandoned)
-      throw new Error('The audit has ended this run of a loader, which read a key that is not cached.');
-    const outcome = await load();
-    if (outcome instanceof Unstorable && (outcome.value ?? undefined) === undefined) this.emptySources.add(mark);
-    return outcome;
-  }
-
   private async load(flight: Flight, loading: Loading): Promise<string | undefined | typeof UNCHECKED> {
     const { format, codec } = this.cache;
     const { evidence } = flight;
@@ -68,7 +46,7 @@ export class Reload implements Check {
     });
     if (value === UNCHECKED) return value;
     evidence.conclude(evidence.tags);
-    if (this.isAbandoned || !evidence.standsAsSource) return undefined;
+    if (!evidence.standsAsSource) return undefined;
     if (value === undefined) return NOTHING;
     if (value !== null && typeof ttl === 'function' && declines(ttl(value))) return undefined;
     // The cached value has been through the same steps, and an ORM's row may come out of them in another form.

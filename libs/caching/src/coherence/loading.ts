@@ -1,11 +1,8 @@
-import { CacheArgumentError } from '../errors.js';
 import type { CallOptions } from '../options/call-options.js';
-import { type CacheKey, encodeKey } from '../values/keys.js';
+import type { CacheKey } from '../values/keys.js';
 import type { Frame } from './call-context.js';
 import type { Check, Flight } from './flight.js';
-import { type LoadContext, type LoaderRunner, presentKeyOf } from './loader-runner.js';
-
-type Loader = (context: LoadContext) => unknown;
+import type { LoadContext, LoaderRunner } from './loader-runner.js';
 
 /** The loader and options of one `getOrAdd` or `getOrAddMany` call. The read path asks it for values key by key. */
 export interface Loading {
@@ -45,7 +42,7 @@ export class SingleLoading implements Loading {
   constructor(
     private readonly runner: LoaderRunner,
     private readonly key: CacheKey,
-    private readonly loader: Loader,
+    private readonly loader: (context: LoadContext) => unknown,
     readonly options: CallOptions,
   ) {
     this.caller = runner.caller;
@@ -58,29 +55,10 @@ export class SingleLoading implements Loading {
 
   load(flight: Flight): Promise<unknown> {
     this.loaded?.add(flight.key);
-    const loader = this.runner.background ? forSameKey(this.loader, flight.key) : this.loader;
-    return this.runner.run(loader, this.key, [flight], this.caller);
+    return this.runner.run(this.loader, this.key, [flight], this.caller);
   }
 
   inBackground(timeout: number, check?: Check): Loading {
     return new SingleLoading(this.runner.inBackground(timeout, check), this.key, this.loader, this.options);
   }
-}
-
-/** In the background a loader runs after its call has returned. A `query.page++` by then would have it load another page. */
-function forSameKey(loader: Loader, id: string): Loader {
-  return async (context) => {
-    try {
-      return await loader(context);
-    } finally {
-      expectKey(presentKeyOf(context), id);
-    }
-  };
-}
-
-function expectKey(key: CacheKey, id: string): void {
-  if (encodeKey(key) === id) return;
-  throw new CacheArgumentError(
-    'A load in the background was dropped, since its caller has changed what its key is made of.',
-  );
 }

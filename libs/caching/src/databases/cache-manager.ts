@@ -39,7 +39,7 @@ async function withSources(joined: Promise<unknown>, keyv: Keyv, key: string, lo
   let isStored = false;
   try {
     const result = await joined;
-    const entry = await keyv.getRaw(key);
+    const entry = await keyv.getRaw(key).catch(() => undefined);
     isStored = entry !== undefined && isDeepStrictEqual(entry.value, result);
     return result;
   } finally {

@@ -59,7 +59,7 @@ export const drizzle: Library<Session> = {
 
 /** A database, and not one of its query builders, which do not say whether they are synchronous. */
 export function isAsyncDrizzle(client: object): boolean {
-  const isDatabase = hasOwnValues(client, '_', 'query') && hasOwnValues(ownValue(client, 'session'), 'dialect');
+  const isDatabase = Object.hasOwn(client, 'query') && hasOwnValues(ownValue(client, 'session'), 'dialect');
   return isDatabase && ownValue(client, 'resultKind') !== 'sync' && drizzle.sourceOf(client) !== undefined;
 }
 

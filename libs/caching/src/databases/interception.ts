@@ -77,6 +77,8 @@ function cover(
     return covered.get ? covered.get.call(target) : covered.value;
   };
   const descriptor = describe(read, layer);
+  // So that a test's spy is still one.
+  if (descriptor.value && covered?.value) Object.setPrototypeOf(descriptor.value, covered.value as object);
   functionOf(descriptor)![LAYER] = layer;
   descriptor.configurable = true;
   descriptor.enumerable = covered?.enumerable ?? false;

@@ -41,7 +41,8 @@ export const sequelize: Library<Sequelize> = {
     const runManaged = (start: (work: Work) => Promise<unknown>, work: Work): Promise<unknown> =>
       follower.run((followed) =>
         start((transaction) => {
-          watched.set(transaction, followed);
+          // A test's stub may pass none.
+          if (transaction) watched.set(transaction, followed);
           return work(transaction);
         }),
       );

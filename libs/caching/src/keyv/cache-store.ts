@@ -89,8 +89,7 @@ export class CacheStore extends EventEmitter {
 
   private async sightMiss(key: string): Promise<Envelope> {
     const options = { ttl: TOKEN_TTL, tags: [this.tag()] };
-    // An audit may refuse this load. Were that to reject, `wrap` would go on to write with no condition.
-    const { value } = await this.cache.getOrAdd(this.tokenKeyOf(key), unaudited(newToken), options).catch(newToken);
+    const { value } = await this.cache.getOrAdd(this.tokenKeyOf(key), unaudited(newToken), options);
     return withSighting(
       { store: this, key, seen: value as string, loaders: this.watchOfSources, used: false },
       undefined,

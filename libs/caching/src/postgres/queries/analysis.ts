@@ -1,4 +1,4 @@
-import type { Node, RangeVar, SelectStmt } from 'libpg-query';
+import type { Node, RangeVar, SelectStmt, TypeName } from 'libpg-query';
 import { type Catalogue, idOfRoutine } from '../catalogue/catalogue.js';
 import { ANY_CAST } from '../catalogue/catalogue.sql.js';
 import type { Relation } from '../catalogue/rows.js';
@@ -89,12 +89,12 @@ export class Analysis implements TextAnalysis {
     if ('FuncCall' in node) this.calls(namesOf(node.FuncCall.funcname));
     else if ('A_Expr' in node) this.calls(namesOf(node.A_Expr.name));
     else if ('SubLink' in node) this.calls(namesOf(node.SubLink.operName));
-    else if ('TypeCast' in node) this.mayCall(node.TypeCast.typeName?.names?.slice(-1));
     else if ('A_Indirection' in node) this.mayCall(node.A_Indirection.indirection);
     else if ('SQLValueFunction' in node && NAMES_CONNECTION.test(node.SQLValueFunction.op ?? ''))
       this.scopedBy ??= 'its role or schema';
     for (const [type, child] of Object.entries(node) as [string, unknown][]) {
       this.hasWindow ||= type === 'over';
+      if (type === 'typeName') this.mayCall((child as TypeName | undefined)?.names?.slice(-1));
       if (WRITES.has(type)) this.writes((child as { relation: RangeVar }).relation);
       this.walk(child, scope, mentions);
     }
