@@ -2,9 +2,10 @@ import { afterEach, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Cached } from 'nestjs-coherent-cache';
 import { FakeTimeProvider } from 'nestjs-coherent-cache/testing';
+import { lastValueFrom, type Observable, of, toArray } from 'rxjs';
 import { record } from '../faults/fleet.js';
-import { closeAll, startApp } from '../rig/index.js';
-import { finishChecks, idle } from './support.js';
+import { closeAll, gate, startApp } from '../rig/index.js';
+import { finishChecks, idle, mismatchOf } from './support.js';
 
 afterEach(closeAll);
 
@@ -19,9 +20,24 @@ async function fetchLater(query) {
 
 @Injectable()
 class Tasks {
+  title = 'Old';
+  fetch = fetchLater;
+  feed: Observable<unknown> = of('cached');
+
   @Cached({ cache: 'items', key: (query) => query.page })
   list(query) {
-    return fetchLater(query);
+    return this.fetch(query);
+  }
+
+  @Cached({ cache: 'items', key: (query) => query })
+  async search(query) {
+    query.limit ??= 20;
+    return { title: this.title };
+  }
+
+  @Cached({ cache: 'items', key: () => 'feed' })
+  watch(): Observable<unknown> {
+    return this.feed;
   }
 }
 
@@ -30,7 +46,7 @@ async function start(policy) {
   const app = await startApp({ options: { defaultPolicy: policy }, caches: ['items'], providers: [Tasks], time });
   const events = record(app.factory.events$);
   const mismatches = () => events.filter(({ type }) => type === 'mismatch');
-  return { time, items: app.cache('items'), tasks: app.module.get(Tasks), mismatches };
+  return { ...app, time, items: app.cache('items'), tasks: app.module.get(Tasks), mismatches };
 }
 
 it('finds no mismatch behind a caller that advances its cursor', async () => {
@@ -46,6 +62,11 @@ it('finds no mismatch behind a caller that advances its cursor', async () => {
 describe.each([
   ['the argument of a @Cached method', ({ tasks }, query) => tasks.list(query)],
   ['the object that is its key', ({ items }, query) => items.getOrAdd(query, () => fetchLater(query))],
+  [
+    'an item of a batch',
+    async ({ items }, query) =>
+      (await items.getOrAddMany([query], async () => new Map([[query, await fetchLater(query)]]))).get(query),
+  ],
 ])('a caller that goes on to change %s', (_, read) => {
   async function readAll(app) {
     const query = { page: 1 };
@@ -60,6 +81,14 @@ describe.each([
     expect([app.items.stats().audits, app.mismatches()]).toEqual([3, []]);
   });
 
+  it('has no page stored for another when it awaits its calls together, and is told', async () => {
+    const app = await start({});
+    const query = {};
+    await Promise.all(PAGES.map((page) => read(app, Object.assign(query, { page }))));
+    expect(await Promise.all(PAGES.map((page) => read(app, { page })))).toEqual(PAGES.map(fetchPage));
+    expect(app.logs.map(({ message }) => message).join()).toContain('what its key is made of');
+  });
+
   it('has no page rehydrated with another', async () => {
     const app = await start({ ttl: '40m', rehydrate: true });
     await readAll(app);
@@ -69,4 +98,39 @@ describe.each([
     expect(app.items.stats().loads).toBe(6);
     expect(await Promise.all(PAGES.map((page) => read(app, { page })))).toEqual(PAGES.map(fetchPage));
   });
+});
+
+it('stores no other page from a load that outlasts softTimeout', async () => {
+  const app = await start({ ttl: '1m', staleIfError: '1h', softTimeout: '200ms' });
+  await app.tasks.list({ page: 1 });
+  app.time.advance('2m');
+  const connected = gate();
+  app.tasks.fetch = (query) => connected.wait().then(() => fetchPage(query.page));
+  const query = { page: 1 };
+  const stale = app.tasks.list(query);
+  await connected.reached;
+  app.time.advance(200);
+  expect(await stale).toEqual(fetchPage(1));
+  query.page++;
+  connected.open();
+  await idle(app);
+  expect(await app.tasks.list({ page: 1 })).toEqual(fetchPage(1));
+});
+
+it('caches and checks a method that gives its own argument a default', async () => {
+  const app = await start({ audit: 'strict', staleIfError: '1h', softTimeout: '200ms' });
+  await app.tasks.search({ text: 'a' });
+  app.tasks.title = 'New';
+  expect(await mismatchOf(app.tasks.search({ text: 'a' }))).toMatchObject({ path: 'title' });
+});
+
+it.each([
+  ['two values', of('one', 'two')],
+  ['none', of()],
+])("answers with the hit when a check's observable gives %s", async (_, feed) => {
+  const app = await start({ audit: 1 });
+  const read = () => lastValueFrom(app.tasks.watch().pipe(toArray()));
+  await read();
+  app.tasks.feed = feed;
+  expect(await read()).toEqual(['cached']);
 });

@@ -187,15 +187,6 @@ describe.each(['multilayer', 'redis', 'memory'])('an audit of hits on %s', (prov
       expect(await reported(a)).toMatchObject([{ key: 'page', paths: ['title'] }]);
     });
 
-    it('stops loading a source that the loader reads over and over', async () => {
-      const a = await start();
-      const part = source({ price: 1 });
-      await a.items.set('page', 'old');
-      await a.items.getOrAdd('page', () => Promise.all(keysUpTo(200).map(() => a.rows.getOrAdd('part', part.load))));
-      await finishChecks(a);
-      expect([part.load.mock.calls.length, a.eventsOf('mismatch')]).toEqual([11, []]);
-    });
-
     it.each([false, true])(
       'heals it without blame if a source has expired (loaded again: %s)',
       async (isLoadedAgain) => {

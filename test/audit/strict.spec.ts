@@ -172,19 +172,18 @@ describe("audit: 'strict'", () => {
 
   it.each([
     ['getOrAdd', (tokens, issue) => tokens.getOrAdd(1, issue)],
-    ['getOrAddMany', (tokens, issue) => tokens.getOrAddMany([1, 2], issue)],
-  ])('runs no loader of a cache without audit (%s), and believes no fallback for it', async (_, read) => {
+    ['getOrAddMany', async (tokens, issue) => (await tokens.getOrAddMany([1], () => new Map([[1, issue()]]))).get(1)],
+    ['wrap', (tokens, issue) => createCache({ stores: [createKeyv(tokens)] }).wrap('token', issue)],
+  ])('keeps what it has to load by %s in a cache with audit: false', async (_, read) => {
     const caches = ['pages', { name: 'tokens', policy: { audit: false } }];
     const app = await startApp({ options: { defaultPolicy: { audit: 'strict' } }, caches });
-    const issue = jest.fn();
-    await app.cache('pages').set(1, 'page');
-    expect(await app.cache('pages').getOrAdd(1, () => read(app.cache('tokens'), issue).catch(() => 'sorry'))).toBe(
-      'page',
-    );
-    expect(issue).not.toHaveBeenCalled();
+    const issue = jest.fn(() => 'token');
+    await app.cache('pages').set(1, 'token');
+    for (const _ of [1, 2, 3]) await app.cache('pages').getOrAdd(1, () => read(app.cache('tokens'), issue));
+    expect([app.cache('pages').stats().audits, issue.mock.calls.length]).toEqual([3, 1]);
   });
 
-  it("stores nothing through cache-manager's wrap on a cache without audit", async () => {
+  it("stores nothing through cache-manager's wrap on any other cache", async () => {
     const app = await startApp({ caches: [{ name: 'pages', policy: { audit: 'strict' } }, 'legacy'] });
     const manager = createCache({ stores: [createKeyv(app.cache('legacy'))] });
     await app.cache('pages').set(1, 'page');

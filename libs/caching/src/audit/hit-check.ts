@@ -120,6 +120,8 @@ export class HitCheck {
     const reload = new Reload(
       this.cache,
       suspects.map(({ copy }) => copy),
+      // The check of a source begins once the loader that read it has ended.
+      this.settings.isStrict && this.loading.caller?.run?.check === undefined,
     );
     this.isLoading = true;
     const results = await reload.run(this.loading);

@@ -13,10 +13,12 @@ export const NOTHING: string = '';
 /** One run of a call's loader, for entries that are cached. It takes no lease, and stores nothing. */
 export class Reload implements Check {
   readonly sourceChecks: Check['sourceChecks'] = [];
+  readonly emptySources: Check['emptySources'] = new Set();
 
   constructor(
     private readonly cache: AuditedCache,
     private readonly copies: readonly Copy[],
+    readonly isAwaited: boolean,
   ) {}
 
   get cached(): unknown {

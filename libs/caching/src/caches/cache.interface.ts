@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import type { LoadContext } from '../coherence/loader-runner.js';
+import type { LoadContext } from '../coherence/load-context.js';
 import type { CachePolicy } from '../options/caching-options.interface.js';
 import type { Duration } from '../options/duration.js';
 import type { CacheStats } from '../reporting/reporting.interface.js';

@@ -3,7 +3,8 @@ import { CacheArgumentError } from '../errors.js';
 import { lookupKey } from '../values/keys.js';
 import type { CallOptions } from '../options/call-options.js';
 import { nextTick } from '../time/real-time.js';
-import type { LoadContext, LoaderRunner } from './loader-runner.js';
+import type { FindKey, LoadContext } from './load-context.js';
+import type { LoaderRunner } from './loader-runner.js';
 import type { Frame } from './call-context.js';
 import type { Check, Flight } from './flight.js';
 import type { Loading } from './loading.js';
@@ -29,7 +30,9 @@ export class BatchLoading implements Loading {
   readonly single: boolean = false;
   readonly caller: Frame | undefined;
   readonly askedAt: number;
+  readonly findKey: FindKey = (id) => this.call.keyOf(this.call.items.get(id));
   called: boolean = false;
+  isAnswered: boolean = false;
   interruptions: number = 0;
   loaded: Set<string> | undefined = undefined;
   failure: unknown;
@@ -97,7 +100,7 @@ export class BatchLoading implements Loading {
     const missing = [...items].filter(([id]) => ids.has(id));
     const asked = missing.map(([, item]) => item);
     this.called = true;
-    const loaded = await this.runner.run((context) => loader(asked, context), [], flights, this.caller);
+    const loaded = await this.runner.run((context) => loader(asked, context), [], flights, this);
     if (!types.isMap(loaded)) {
       throw new CacheArgumentError('The loader of getOrAddMany must return a Map from each item to its value.');
     }

@@ -5,7 +5,6 @@ import type { EndedLoad, EntryStore, Lease } from '../store/entry-store.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { ChangeLog } from './change-log.js';
 import { Evidence, type Sources } from './evidence.js';
-import type { Outcome } from './outcome.js';
 
 /** The flight has no outcome for those who joined it, and they start over. */
 export const AGAIN: unique symbol = Symbol('again');
@@ -29,8 +28,10 @@ export interface Check {
   readonly cached: unknown;
   /** One for each call inside the loader that had hits. They take the keys that have been met so far. */
   readonly sourceChecks: ((met: Set<Mark>) => Promise<unknown>)[];
-  /** For a miss inside the loader. It rejects, and the check proves nothing, if that loader must not run. */
-  loadSource(mark: Mark, isAudited: boolean, load: () => Promise<Outcome>): Promise<Outcome>;
+  /** The keys inside the loader whose own loaders found nothing, so that there is no entry that could have expired. */
+  readonly emptySources: Set<Mark>;
+  /** Whether the caller has waited for it since the hit. */
+  readonly isAwaited: boolean;
 }
 
 /** What one of the library's own loaders gives to a check that it cannot serve. */

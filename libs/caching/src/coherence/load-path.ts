@@ -71,11 +71,17 @@ export class LoadPath {
 
   getOrAdd(id: string, loading: Loading): Promise<Outcome> {
     const { policy } = this;
-    if (!policy.enabled || transactionOf(loading.caller)?.mayStoreLoads === false || checkAround(loading.caller))
+    // A check stores nothing, except where running the loader again and again could do harm.
+    const isForCheck = checkAround(loading.caller) !== undefined && !policy.refusesAudit;
+    if (!policy.enabled || transactionOf(loading.caller)?.mayStoreLoads === false || isForCheck)
       return this.getOrLoadAlone(id, loading);
     const outcome = this.obtain(id, loading, undefined);
     if (policy.staleIfError === 0) return outcome;
-    const findStale = (): Promise<Copy | undefined> => this.reads.findStale(id, loading.caller);
+    const findStale = async (): Promise<Copy | undefined> => {
+      const stale = await this.reads.findStale(id, loading.caller);
+      if (stale) loading.isAnswered = true;
+      return stale;
+    };
     return orStale(outcome, findStale, policy.softTimeout, this.monitor, this.time);
   }
 
@@ -269,9 +275,7 @@ export class LoadPath {
       return whole;
     }
     if (this.policy.enabled && transactionOf(loading.caller)) this.monitor.notCached(IN_TRANSACTION);
-    const load = (): Promise<Outcome> => this.loadAlone(id, loading, false, whole);
-    const checking = checkAround(loading.caller)?.loadSource(this.store.marks.ofKey(id), !!this.policy.audit, load);
-    return checking?.finally(() => loading.pass(id)) ?? load();
+    return this.loadAlone(id, loading, false, whole);
   }
 
   /** Nobody joins it, and its value is not stored. */
@@ -283,6 +287,7 @@ export class LoadPath {
     try {
       const value = await this.runLoader(flight, loading);
       if (value instanceof Copy) return value;
+      if (value === null || value === undefined) checkAround(caller)?.emptySources.add(this.store.marks.ofKey(id));
       flight.evidence.conclude(withResultTags(options.tags, options, value));
       return new Unstorable(value);
     } finally {

@@ -8,60 +8,21 @@ import { type Frame, OUTSIDE } from './call-context.js';
 import type { Changes } from './changes.js';
 import { unshareable } from './evidence.js';
 import { type Check, type Flight, LoaderRun } from './flight.js';
+import { Context, type FindKey, type LoadContext } from './load-context.js';
 
 /** Past these, loaders inside loaders are taken to go on for ever. */
 const DEEPEST = 10_000;
 const MOST_REENTRIES = 100;
 
-export interface LoadContext {
-  readonly key: CacheKey;
-  /** Aborted by `loadTimeout`, or by the timeout of a rehydration. */
-  readonly signal: AbortSignal;
+/** The call that a loader runs for. */
+export interface LoaderCall {
+  /** The loader or transaction that the call was made in. */
+  readonly caller: Frame | undefined;
+  /** Unless its keys are made of primitives. */
+  readonly findKey: FindKey | undefined;
+  /** Its caller has had an expired value, and may have gone on. */
+  isAnswered: boolean;
 }
-
-/** An `AbortSignal` costs more than the rest of a load's bookkeeping, so it is made only for a loader that asks. */
-class Context implements LoadContext {
-  private controller: AbortController | undefined;
-
-  readonly #check: Check | undefined;
-  #findKey: (() => CacheKey) | undefined;
-
-  constructor(
-    readonly key: CacheKey,
-    check: Check | undefined,
-  ) {
-    this.#check = check;
-  }
-
-  static checkOf(this: void, context: LoadContext): Check | undefined {
-    return #check in context ? context.#check : undefined;
-  }
-
-  static followKey(this: void, context: LoadContext, findKey: () => CacheKey): void {
-    if (#findKey in context) context.#findKey = findKey;
-  }
-
-  static presentKeyOf(this: void, context: LoadContext): CacheKey {
-    return #findKey in context && context.#findKey ? context.#findKey() : context.key;
-  }
-
-  get signal(): AbortSignal {
-    return (this.controller ??= new AbortController()).signal;
-  }
-
-  static abort(context: Context, reason: Error): void {
-    (context.controller ??= new AbortController()).abort(reason);
-  }
-}
-
-/** The check that a loader has been called for, if any. */
-export const checkOf: (context: LoadContext) => Check | undefined = Context.checkOf;
-
-/** For a loader whose key was made from something that its caller can change, such as a method's arguments. */
-export const followKey: (context: LoadContext, findKey: () => CacheKey) => void = Context.followKey;
-
-/** The key that the loader's call would have now. */
-export const presentKeyOf: (context: LoadContext) => CacheKey = Context.presentKeyOf;
 
 /** Calls loaders, within their timeout, and reports on them. */
 export class LoaderRunner {
@@ -71,7 +32,7 @@ export class LoaderRunner {
     private readonly monitor: Monitor,
     private readonly time: TimeProvider,
     private readonly timeout: number = policy.loadTimeout ?? Infinity,
-    readonly background: boolean = false,
+    private readonly background: boolean = false,
     /** Its runs are not counted or reported as loads. */
     private readonly check?: Check,
   ) {}
@@ -101,13 +62,15 @@ export class LoaderRunner {
     loader: (context: LoadContext) => unknown,
     key: CacheKey,
     flights: readonly Flight[],
-    caller: Frame = OUTSIDE,
+    call: LoaderCall,
   ): Promise<unknown> {
-    const { monitor, changes, check } = this;
+    const { monitor, changes, check, background } = this;
+    const { caller = OUTSIDE, findKey } = call;
     if (changes.sourcesStarting) await changes.sourcesStarting;
     const began = monitor.reporter.listening && !check ? this.time.now() : undefined;
-    const context = new Context(key, check);
     const run = this.begin(flights, caller.run);
+    const context = new Context(key, run, background);
+    if (findKey) Context.followKey(context, findKey);
     const isPlain = this.timeout === Infinity && monitor.reporter.tracer === undefined;
     if (!check) monitor.loads++;
     changes.running.start(run);
@@ -123,6 +86,8 @@ export class LoaderRunner {
       if (began !== undefined) this.report(began, flights.length, 'failed', error);
       throw error;
     } finally {
+      // While its caller waits, only the loader itself can have changed the key.
+      if (background || call.isAnswered) Context.compareKeys(context);
       const blindSpot = changes.findBlindSpot?.();
       if (blindSpot) run.sources.keepPrivate(unshareable(blindSpot));
       run.isComplete = true;

@@ -2,13 +2,12 @@ import type { CallOptions } from '../options/call-options.js';
 import type { CacheKey } from '../values/keys.js';
 import type { Frame } from './call-context.js';
 import type { Check, Flight } from './flight.js';
-import type { LoadContext, LoaderRunner } from './loader-runner.js';
+import type { FindKey, LoadContext } from './load-context.js';
+import type { LoaderCall, LoaderRunner } from './loader-runner.js';
 
 /** The loader and options of one `getOrAdd` or `getOrAddMany` call. The read path asks it for values key by key. */
-export interface Loading {
+export interface Loading extends LoaderCall {
   readonly options: CallOptions;
-  /** The loader or transaction that the call was made in. */
-  readonly caller: Frame | undefined;
   /** Whether the call has one key, and so gets spans of its own. */
   readonly single: boolean;
   /** The tick at which the call was made. */
@@ -34,6 +33,7 @@ export interface Loading {
 export class SingleLoading implements Loading {
   readonly single: boolean = true;
   readonly called: boolean = false;
+  isAnswered: boolean = false;
   interruptions: number = 0;
   loaded: Set<string> | undefined = undefined;
   readonly caller: Frame | undefined;
@@ -49,13 +49,17 @@ export class SingleLoading implements Loading {
     this.askedAt = runner.tick;
   }
 
+  get findKey(): FindKey | undefined {
+    return typeof this.key === 'object' ? (): CacheKey => this.key : undefined;
+  }
+
   expect(): void {}
 
   pass(): void {}
 
   load(flight: Flight): Promise<unknown> {
     this.loaded?.add(flight.key);
-    return this.runner.run(this.loader, this.key, [flight], this.caller);
+    return this.runner.run(this.loader, this.key, [flight], this);
   }
 
   inBackground(timeout: number, check?: Check): Loading {

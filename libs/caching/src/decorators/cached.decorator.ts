@@ -1,5 +1,5 @@
 import type { LoadContext, LoadOptions } from '../caches/cache.interface.js';
-import { followKey } from '../coherence/loader-runner.js';
+import { Context } from '../coherence/load-context.js';
 import { loadTags } from '../options/call-options.js';
 import type { CachedOptions, CacheMethodDecorator, StoredBy } from './decorators.interface.js';
 import { checkEntryOptions, tagsFor } from './entry-options.js';
@@ -17,7 +17,7 @@ export function Cached<Options extends CachedOptions>(
       tags: loadTags(tagsFor(tags, self, args), resultTags && ((result) => resultTags.call(self, result, ...args))),
     });
     const load = (body: Body, self: unknown, args: unknown[], context: LoadContext): unknown => {
-      followKey(context, () => key.apply(self, args));
+      Context.followKey(context, () => key.apply(self, args));
       return body(self, args, context);
     };
     const fixed = typeof ttl === 'function' || typeof tags === 'function' || resultTags ? undefined : { ttl, tags };

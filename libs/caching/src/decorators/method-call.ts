@@ -1,4 +1,5 @@
 import { isObservable, type Observable } from 'rxjs';
+import { Context } from '../coherence/load-context.js';
 import { CacheArgumentError } from '../errors.js';
 import { Emissions } from './emissions.js';
 
@@ -38,7 +39,7 @@ export class MethodCall {
   /** The method's result, if it has joined a Prisma batch. */
   batched: Promise<unknown> | undefined = undefined;
   hasRun: boolean = false;
-  /** Its caller has gone, or has been answered, as when the method runs to rehydrate an entry. */
+  /** Its caller has gone, or has been answered. */
   isOver: boolean = false;
 
   constructor(
@@ -72,18 +73,18 @@ export class MethodCall {
     }
     if (!kind || kind === 'promise') return returned;
     if (!this.demand && method.writes) return void (this.unused = returned);
-    return kind === 'prisma' ? returned : this.collect(returned as Observable<unknown>, self, load?.signal);
+    return kind === 'prisma' ? returned : this.collect(returned as Observable<unknown>, self, load);
   }
 
-  private async collect(source: Observable<unknown>, self: unknown, signal: AbortSignal | undefined): Promise<unknown> {
+  private async collect(source: Observable<unknown>, self: unknown, load: Parameters<Body>[2]): Promise<unknown> {
     const { method } = this;
     const emissions = new Emissions(source, !method.writes);
-    signal?.addEventListener('abort', () => emissions.close());
+    load?.signal.addEventListener('abort', () => emissions.close());
     const sole = await emissions.sole;
     if (sole) return sole.value;
-    if (this.isOver) emissions.close();
+    if (this.isOver || (load && Context.isInBackground(load))) emissions.close();
     else this.emissions = emissions;
-    if (signal) method.refuse(self, `${method.site} gave an observable that did not end with its first value.`);
+    if (load) method.refuse(self, `${method.site} gave an observable that did not end with its first value.`);
     return undefined;
   }
 

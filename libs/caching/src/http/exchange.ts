@@ -2,7 +2,7 @@ import type { CallHandler } from '@nestjs/common';
 import { lastValueFrom } from 'rxjs';
 import type { Cache, LoadContext, LoadOptions } from '../caches/cache.interface.js';
 import { UNCHECKED } from '../coherence/flight.js';
-import { checkOf } from '../coherence/loader-runner.js';
+import { Context } from '../coherence/load-context.js';
 import { CacheMismatchError } from '../errors.js';
 import type { CacheRegistry } from '../module/cache-registry.js';
 import { loadTags } from '../options/call-options.js';
@@ -85,7 +85,7 @@ export class Exchange {
     const urlKey = responseKey(this.route, this.scope, this.request, this.response.statusCode);
     const options = this.loadOptions();
     const loader = (context: LoadContext): Promise<StoredResponse | undefined> => {
-      const check = checkOf(context);
+      const check = Context.checkOf(context);
       return check ? (this.runAgain(check.cached as StoredResponse) as Promise<StoredResponse>) : this.load();
     };
     let vary = this.declared;

@@ -3,7 +3,7 @@ import { EventEmitter } from 'node:events';
 import type { Cache, Loader, WriteOptions } from '../caches/cache.interface.js';
 import { CoreValueCache } from '../caches/value-cache.js';
 import { UNCHECKED } from '../coherence/flight.js';
-import { checkOf } from '../coherence/loader-runner.js';
+import { Context } from '../coherence/load-context.js';
 import type { LoaderWatch } from '../coherence/loader-watch.js';
 import { thaw } from '../values/freezing.js';
 import type { CacheKey } from '../values/keys.js';
@@ -153,5 +153,5 @@ function newToken(): Envelope {
 
 /** These loaders read no source, so the audit could learn nothing from them. */
 function unaudited<Loaded>(loader: Loader<Loaded>): Loader<Loaded> {
-  return (context) => (checkOf(context) ? (UNCHECKED as never) : loader(context));
+  return (context) => (Context.checkOf(context) ? (UNCHECKED as never) : loader(context));
 }

@@ -75,6 +75,8 @@ export interface ResolvedPolicy {
   /** In bytes. `Infinity` for no compression. */
   readonly compressAbove: number;
   readonly audit: ResolvedAudit | undefined;
+  /** `audit` is switched off by name, which says that the loaders may have side effects. */
+  readonly refusesAudit: boolean;
 }
 
 export interface ResolvedTopic {
@@ -171,6 +173,7 @@ export function resolvePolicy(settings: Settings, name: string, policy: unknown)
     values: merged.values ?? 'frozen',
     compressAbove: merged.compress ? (compress.above ?? 4096) : Infinity,
     audit: audit ? { share: isStrict ? 1 : audit, isStrict, bound, replicaLag } : undefined,
+    refusesAudit: audit !== undefined && !audit,
   };
 }
 
