@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { RedisAddress, RedisOptions } from 'nestjs-coherent-cache';
 import { eventually, parseInfo, startCluster, startRedis, startSentinel, type RedisServer } from '../rig/index.js';
 import { isSyncedReplica } from '../rig/redis.js';
+import { fieldsOf } from '../rig/sentinel.js';
 import { layoutOf } from './fleet.js';
 import { pick, type Fault } from './scenario.js';
 
@@ -112,8 +113,8 @@ async function sentinel(): Promise<Deployment> {
 /** A sentinel that has not heard from the replica since the last failover abandons the next one. */
 async function seesReplica(sentinel: RedisServer, name: string): Promise<boolean> {
   const [report = []] = (await sentinel.client.call('SENTINEL', 'REPLICAS', name)) as string[][];
-  const field = (key: string) => report[report.indexOf(key) + 1];
-  return field('flags') === 'slave' && field('last-ping-sent') === '0';
+  const fields = fieldsOf(report);
+  return fields.flags === 'slave' && fields['last-ping-sent'] === '0';
 }
 
 function natMap(route: (port: number) => RedisAddress): (address: string) => RedisAddress {

@@ -65,8 +65,10 @@ export async function startSentinel({ replicas = 1, downAfter = 1_000 }: Sentine
       const leader = running()[0]!;
       // A sentinel without a recent report from a replica refuses, or accepts and then abandons the failover.
       await eventually(async () => {
-        if ((await masterPort(leader)) !== old.port) return true;
-        await leader.client.call('SENTINEL', 'FAILOVER', NAME);
+        const { port, flags } = fieldsOf(await leader.client.call('SENTINEL', 'MASTER', NAME));
+        if (Number(port) !== old.port) return true;
+        // A request that arrived just after the end of this failover would begin another, back to the old master.
+        if (!flags!.includes('failover_in_progress')) await leader.client.call('SENTINEL', 'FAILOVER', NAME);
         throw new Error('The sentinel has begun a failover, and promoted no replica.');
       }, 25_000);
       return masterOtherThan(old);
@@ -80,6 +82,12 @@ export async function startSentinel({ replicas = 1, downAfter = 1_000 }: Sentine
       await Promise.all([...sentinelNodes, ...nodes].map((node) => node.stop()));
     },
   };
+}
+
+/** The fields of a sentinel's report on one node. */
+export function fieldsOf(report: unknown): Record<string, string | undefined> {
+  const words = report as string[];
+  return Object.fromEntries(words.flatMap((name, index) => (index % 2 ? [] : [[name, words[index + 1]]])));
 }
 
 async function masterPort(sentinel: RedisServer): Promise<number> {
