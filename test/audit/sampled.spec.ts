@@ -223,6 +223,23 @@ describe('an audit beside other processes', () => {
     await eventually(async () => (await b.items.get('k')) === undefined);
   });
 
+  it("does not blame a derived value for this process's older copy of its source", async () => {
+    const [a, b] = await fleet.pair({ policies: { items: { audit: 1 } } });
+    const part = source({ price: 1 });
+    const page = ({ items, rows }) => items.getOrAdd('page', () => rows.getOrAdd('part', part.load));
+    await a.rows.getOrAdd('part', part.load);
+    part.row = { price: 2 };
+    await fleet.redis.client.del(await fleet.redis.client.keys(fleet.key('*:e:part')));
+    await page(b);
+    expect(await page(a)).toEqual({ price: 2 });
+    await idle(a);
+    // The check's last run, while L1 still answers.
+    await a.advance(1500);
+    await finishChecks(a);
+    expect([a.items.stats().audits, a.eventsOf('mismatch'), await a.items.has('page')]).toEqual([1, [], true]);
+    expect(await a.rows.get('part')).toEqual({ price: 2 });
+  });
+
   it('hears of every change before it reports', async () => {
     const a = await fleet.node({ policy: { audit: 'strict' }, streams: { notifyEnabled: false } });
     const b = await fleet.node();

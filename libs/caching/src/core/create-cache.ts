@@ -87,7 +87,7 @@ export function createCache(
   const auditor =
     policy.audit && new Auditor({ audits, store, local, flights, writes, format, codec, monitor, time }, policy.audit);
   store.listen(invalidator);
-  audits.add(store);
+  audits.add(store, local);
   changes.follow(store.marks);
   if (!isSet) appTags.add({ writes, invalidator, local });
 
