@@ -206,6 +206,52 @@ export function describeHabits() {
     });
   });
 
+  describe('calls of wrap that cache-manager joins', () => {
+    const sorted = (manager) => manager.wrap('a', async () => [3, 1, 2]).then((list) => list.sort());
+    const raw = (manager) => manager.wrap('a', async () => 1, { ttl: 60_000, raw: true }).then(({ value }) => value);
+    const failing = (manager) => manager.wrap('a', () => Promise.reject(new Error('Not found'))).catch(() => 0);
+
+    it.each([
+      ['changes the result', sorted, [1, 2, 3]],
+      ['asks for it raw', raw, 1],
+      ['catches the error', failing, 0],
+    ])('leave one loader cached that %s', async (_, read, value) => {
+      const { app, manager, cache } = await startManager();
+      await cache.getOrAdd('page', () => Promise.all([read(manager), read(manager)]));
+      expect(await cache.get('page')).toEqual([value, value]);
+      expect(app.logs.filter(({ level }) => level !== 'log')).toEqual([]);
+    });
+
+    it.each([
+      ['change the result', sorted, [1, 2, 3]],
+      ['ask for it raw', raw, 1],
+    ])('are a source of several loaders that %s', async (_, read, value) => {
+      const { manager, cache } = await startManager();
+      await manager.set('a', value === 1 ? 1 : [3, 1, 2]);
+      await Promise.all([1, 2].map((page) => cache.getOrAdd(page, () => read(manager))));
+      expect(await cache.getMany([1, 2])).toEqual([value, value]);
+      await manager.del('a');
+      expect(await cache.getMany([1, 2])).toEqual([undefined, undefined]);
+    });
+
+    it('are a source even if the first was untracked', async () => {
+      const { app, manager, cache } = await startManager();
+      await manager.set('a', 1);
+      await cache.getOrAdd('page', () => Promise.all([app.factory.untracked(() => raw(manager)), raw(manager)]));
+      expect(await cache.has('page')).toBe(true);
+      await manager.del('a');
+      expect(await cache.has('page')).toBe(false);
+    });
+
+    it('cost a loader one read, however many they are', async () => {
+      const { manager, cache } = await startManager();
+      await manager.set('a', 1);
+      const readOften = () => Promise.all(Array.from({ length: 50 }, () => raw(manager)));
+      await Promise.all([1, 2].map((page) => cache.getOrAdd(page, readOften)));
+      expect(cache.stats().localHits).toBe(2);
+    });
+  });
+
   describe('a slow wrap', () => {
     it("does not undo another process's del", async () => {
       const redis = await startRedis();

@@ -97,6 +97,11 @@ export class LoaderWatch {
     return this.running !== undefined;
   }
 
+  /** The same object for all the code whose reads are recorded together, and alike. */
+  get reader(): object | undefined {
+    return this.running && this.changes.context.current;
+  }
+
   record(fetchesRows: boolean = false): Recording {
     return new Recording(this.changes, fetchesRows);
   }

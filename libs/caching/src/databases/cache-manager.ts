@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { LoaderWatch } from '../coherence/loader-watch.js';
 import { hasOwnValues, type Library, ownValue } from './follower.js';
 
@@ -19,12 +18,22 @@ export const cacheManager: Library<Manager> = {
   follow(manager, follower) {
     const [keyv] = manager.stores;
     let looks = 0;
+    const running = new WeakMap<object, Map<string, Promise<unknown>>>();
     follower.intercept(keyv, 'get', (get, ...args) => (looks++, get(...args)));
     follower.intercept(manager, 'wrap', (wrap, key, ...args) => {
+      const { reader } = follower.loaders;
+      if (!reader) return wrap(key, ...args);
+      // A loader that joins its own call has the sources already.
+      const own = running.get(reader) ?? new Map<string, Promise<unknown>>();
+      const known = own.get(key);
+      if (known) return known;
       const before = looks;
       const result = wrap(key, ...args);
-      const hasJoined = looks === before && follower.loaders.isRecording;
-      return hasJoined ? withSources(result, keyv, key, follower.loaders) : result;
+      const isRaw = Boolean((args[1] as { raw?: unknown } | undefined)?.raw);
+      const read = looks === before ? readAfter(result, keyv, key, isRaw, follower.loaders) : result;
+      const answer = read.finally(() => own.delete(key));
+      running.set(reader, own.set(key, answer));
+      return answer;
     });
   },
 };
@@ -34,15 +43,17 @@ export function isCacheManager(client: object): boolean {
   return hasOwnValues(client, 'wrap') && hasOwnValues(ownValue(ownValue(client, 'stores'), '0'), 'cacheStore');
 }
 
-/** Reading the entry makes it a source of the loader, which is enough if it holds that very result. */
-async function withSources(joined: Promise<unknown>, keyv: Keyv, key: string, loaders: LoaderWatch): Promise<unknown> {
-  let isStored = false;
-  try {
-    const result = await joined;
-    const entry = await keyv.getRaw(key).catch(() => undefined);
-    isStored = entry !== undefined && isDeepStrictEqual(entry.value, result);
-    return result;
-  } finally {
-    if (!isStored) loaders.refuse("It joined another caller's wrap in cache-manager, whose result was not stored.");
-  }
+/** Answers from the entry that the joined call has left, which makes that a source of the loader. */
+async function readAfter(
+  joined: Promise<unknown>,
+  keyv: Keyv,
+  key: string,
+  isRaw: boolean,
+  loaders: LoaderWatch,
+): Promise<unknown> {
+  const entry = await joined.then(() => keyv.getRaw(key)).catch(() => undefined);
+  // To `wrap`, a stored `undefined` is a miss.
+  if (entry && (entry.value !== undefined || (await joined) === undefined)) return isRaw ? entry : entry.value;
+  loaders.refuse("It joined another caller's wrap in cache-manager, whose result was not stored.");
+  return joined;
 }
