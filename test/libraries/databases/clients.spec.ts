@@ -218,6 +218,7 @@ it.each([
   const starting = startNode(shop.redis, module ?? { options: { clients: [client] } });
   await expect(starting).rejects.toThrow(CacheConfigurationError);
   await expect(starting).rejects.toThrow(`has no "${missing}"`);
+  await expect(starting).rejects.toThrow(name.split(' ')[0]);
 });
 
 it('refuses a pool of pg, and says what to do instead', () => {

@@ -46,7 +46,8 @@ export function followClient(client: unknown, manager: TransactionManager, loade
     library.followReplicas?.(client as object, follower);
   } catch (error) {
     follower.stop();
-    throw error;
+    if (!(error instanceof CacheConfigurationError) || !library.sql) throw error;
+    throw new CacheConfigurationError(`${library.sql.name}: ${error.message}`);
   }
   const undo = (): void => {
     if (sources.get(source)?.undo === undo) sources.delete(source);

@@ -29,7 +29,7 @@ export function expectInsides(target: object | undefined, ...names: string[]): v
   const missing = names.find((name) => (target as Record<string, unknown> | undefined)?.[name] === undefined);
   if (missing === undefined) return;
   throw new CacheConfigurationError(
-    `The cache cannot follow this version of a library, whose ${target?.constructor?.name ?? 'client'} has no "${missing}". Use a version that the manual names, or leave the client unfollowed and put CacheFactory.transaction around each transaction.`,
+    `The cache cannot follow this version of a library, whose ${target?.constructor?.name ?? 'client'} has no "${missing}". Use a version that the manual names, or leave the client unfollowed, with followTransactions: false, and put CacheFactory.transaction around each transaction.`,
   );
 }
 

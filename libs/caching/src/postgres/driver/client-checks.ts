@@ -38,7 +38,7 @@ export class ClientChecks {
     if (outcomes.length === 0 || outcomes.some((outcome) => outcome !== 'on no source')) return;
     const names = this.watch.databases.map(({ name }) => `"${name}"`).join(', ');
     throw new CacheConfigurationError(
-      `The app's ${clients[0]?.library} client is on another database than the source ${names}. Check its url.`,
+      `The app's ${clients[0]?.library} client is on another database than the source ${names}. Check its url. If that is meant, set followTransactions: false, and leave it out of "clients".`,
     );
   }
 
