@@ -22,6 +22,7 @@ async function fetchLater(query) {
 class Tasks {
   title = 'Old';
   fetch = fetchLater;
+  querying = async (): Promise<unknown> => {};
   feed: Observable<unknown> = of('cached');
 
   @Cached({ cache: 'items', key: (query) => query.page })
@@ -32,6 +33,15 @@ class Tasks {
   @Cached({ cache: 'items', key: (query) => query })
   async search(query) {
     query.limit ??= 20;
+    await this.querying();
+    return { title: this.title };
+  }
+
+  @Cached({ cache: 'items', key: (query) => query })
+  async searchLater(query) {
+    await Promise.resolve();
+    query.limit ??= 20;
+    await this.querying();
     return { title: this.title };
   }
 
@@ -89,8 +99,16 @@ describe.each([
     expect(app.logs.map(({ message }) => message).join()).toContain('what its key is made of');
   });
 
-  it('has no page rehydrated with another', async () => {
-    const app = await start({ ttl: '40m', rehydrate: true });
+  it('fails no strict check when it awaits its calls together', async () => {
+    const app = await start({ audit: 'strict' });
+    await readAll(app);
+    const query = {};
+    const pages = await Promise.all(PAGES.map((page) => read(app, Object.assign(query, { page }))));
+    expect(pages).toEqual(PAGES.map(fetchPage));
+  });
+
+  it.each([false, 1])('has no page rehydrated with another (audit: %s)', async (audit) => {
+    const app = await start({ ttl: '40m', rehydrate: true, audit });
     await readAll(app);
     app.time.advance('35m');
     await readAll(app);
@@ -117,11 +135,48 @@ it('stores no other page from a load that outlasts softTimeout', async () => {
   expect(await app.tasks.list({ page: 1 })).toEqual(fetchPage(1));
 });
 
-it('caches and checks a method that gives its own argument a default', async () => {
-  const app = await start({ audit: 'strict', staleIfError: '1h', softTimeout: '200ms' });
-  await app.tasks.search({ text: 'a' });
-  app.tasks.title = 'New';
-  expect(await mismatchOf(app.tasks.search({ text: 'a' }))).toMatchObject({ path: 'title' });
+describe('a method that gives its own argument a default', () => {
+  async function outdate(policy, method = 'search') {
+    const app = await start(policy);
+    const search = () => app.tasks[method]({ text: 'a' });
+    await search();
+    app.tasks.title = 'New';
+    return { ...app, search };
+  }
+
+  it.each(['search', 'searchLater'])('gets a strict check (%s)', async (method) => {
+    const { search } = await outdate({ audit: 'strict' }, method);
+    expect(await mismatchOf(search())).toMatchObject({ path: 'title' });
+  });
+
+  it('gets a sampled check', async () => {
+    const app = await outdate({ audit: 1 });
+    await app.search();
+    await finishChecks(app);
+    expect(app.mismatches()).toMatchObject([{ paths: ['title'] }]);
+  });
+
+  it('is rehydrated', async () => {
+    const app = await outdate({ ttl: '40m', rehydrate: true });
+    app.time.advance('35m');
+    await app.search();
+    await idle(app);
+    expect(await app.search()).toEqual({ title: 'New' });
+  });
+
+  it.each(['search', 'searchLater'])('is stored after softTimeout (%s)', async (method) => {
+    const app = await outdate({ ttl: '1m', staleIfError: '1h', softTimeout: '200ms' }, method);
+    app.time.advance('2m');
+    const slow = gate();
+    app.tasks.querying = slow.wait;
+    const stale = app.search();
+    await slow.reached;
+    app.time.advance(200);
+    expect(await stale).toEqual({ title: 'Old' });
+    slow.open();
+    await idle(app);
+    expect(await app.items.get({ text: 'a' })).toEqual({ title: 'New' });
+  });
 });
 
 it.each([

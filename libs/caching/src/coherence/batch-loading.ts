@@ -3,7 +3,8 @@ import { CacheArgumentError } from '../errors.js';
 import { lookupKey } from '../values/keys.js';
 import type { CallOptions } from '../options/call-options.js';
 import { nextTick } from '../time/real-time.js';
-import type { FindKey, LoadContext } from './load-context.js';
+import { KeyWatch } from './key-watch.js';
+import type { LoadContext } from './load-context.js';
 import type { LoaderRunner } from './loader-runner.js';
 import type { Frame } from './call-context.js';
 import type { Check, Flight } from './flight.js';
@@ -30,9 +31,7 @@ export class BatchLoading implements Loading {
   readonly single: boolean = false;
   readonly caller: Frame | undefined;
   readonly askedAt: number;
-  readonly findKey: FindKey = (id) => this.call.keyOf(this.call.items.get(id));
   called: boolean = false;
-  isAnswered: boolean = false;
   interruptions: number = 0;
   loaded: Set<string> | undefined = undefined;
   failure: unknown;
@@ -47,6 +46,7 @@ export class BatchLoading implements Loading {
     private readonly runner: LoaderRunner,
     private readonly call: BatchCall,
     readonly options: CallOptions,
+    readonly keys: KeyWatch = new KeyWatch((id) => call.keyOf(call.items.get(id))),
   ) {
     this.caller = runner.caller;
     this.askedAt = runner.tick;
@@ -71,7 +71,7 @@ export class BatchLoading implements Loading {
   }
 
   inBackground(timeout: number, check?: Check): Loading {
-    return new BatchLoading(this.runner.inBackground(timeout, check), this.call, this.options);
+    return new BatchLoading(this.runner.inBackground(timeout, check), this.call, this.options, check && this.keys);
   }
 
   /** After this tick, so that keys which are decided together are loaded together. */

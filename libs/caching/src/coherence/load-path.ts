@@ -79,7 +79,7 @@ export class LoadPath {
     if (policy.staleIfError === 0) return outcome;
     const findStale = async (): Promise<Copy | undefined> => {
       const stale = await this.reads.findStale(id, loading.caller);
-      if (stale) loading.isAnswered = true;
+      if (stale) loading.keys.answer();
       return stale;
     };
     return orStale(outcome, findStale, policy.softTimeout, this.monitor, this.time);

@@ -8,7 +8,8 @@ import { type Frame, OUTSIDE } from './call-context.js';
 import type { Changes } from './changes.js';
 import { unshareable } from './evidence.js';
 import { type Check, type Flight, LoaderRun } from './flight.js';
-import { Context, type FindKey, type LoadContext } from './load-context.js';
+import type { KeyWatch } from './key-watch.js';
+import { Context, type LoadContext } from './load-context.js';
 
 /** Past these, loaders inside loaders are taken to go on for ever. */
 const DEEPEST = 10_000;
@@ -18,10 +19,7 @@ const MOST_REENTRIES = 100;
 export interface LoaderCall {
   /** The loader or transaction that the call was made in. */
   readonly caller: Frame | undefined;
-  /** Unless its keys are made of primitives. */
-  readonly findKey: FindKey | undefined;
-  /** Its caller has had an expired value, and may have gone on. */
-  isAnswered: boolean;
+  readonly keys: KeyWatch;
 }
 
 /** Calls loaders, within their timeout, and reports on them. */
@@ -65,12 +63,12 @@ export class LoaderRunner {
     call: LoaderCall,
   ): Promise<unknown> {
     const { monitor, changes, check, background } = this;
-    const { caller = OUTSIDE, findKey } = call;
+    const { caller = OUTSIDE, keys } = call;
     if (changes.sourcesStarting) await changes.sourcesStarting;
     const began = monitor.reporter.listening && !check ? this.time.now() : undefined;
     const run = this.begin(flights, caller.run);
-    const context = new Context(key, run, background);
-    if (findKey) Context.followKey(context, findKey);
+    const context = new Context(key, run, keys, background);
+    keys.begin(run);
     const isPlain = this.timeout === Infinity && monitor.reporter.tracer === undefined;
     if (!check) monitor.loads++;
     changes.running.start(run);
@@ -78,7 +76,10 @@ export class LoaderRunner {
       // A query builder starts only when it is awaited, which has to happen inside too.
       const start = (): unknown =>
         Promise.resolve(isPlain ? loader(context) : this.supervise(loader, context, flights.length));
-      const value = await changes.context.run({ run, tracks: true, transactions: caller.transactions }, start);
+      const started = changes.context.run({ run, tracks: true, transactions: caller.transactions }, start);
+      // So far, only the loader can have changed its keys. The same holds for as long as its caller waits.
+      if (background || keys.isAnswered) keys.excuse(run);
+      const value = await started;
       if (began !== undefined) this.report(began, flights.length, 'loaded', undefined);
       return value;
     } catch (error) {
@@ -86,8 +87,8 @@ export class LoaderRunner {
       if (began !== undefined) this.report(began, flights.length, 'failed', error);
       throw error;
     } finally {
-      // While its caller waits, only the loader itself can have changed the key.
-      if (background || call.isAnswered) Context.compareKeys(context);
+      if (check?.isAwaited) keys.excuse(run);
+      else if (background || keys.isAnswered) keys.compare(run);
       const blindSpot = changes.findBlindSpot?.();
       if (blindSpot) run.sources.keepPrivate(unshareable(blindSpot));
       run.isComplete = true;

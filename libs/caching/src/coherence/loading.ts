@@ -2,7 +2,8 @@ import type { CallOptions } from '../options/call-options.js';
 import type { CacheKey } from '../values/keys.js';
 import type { Frame } from './call-context.js';
 import type { Check, Flight } from './flight.js';
-import type { FindKey, LoadContext } from './load-context.js';
+import { KeyWatch } from './key-watch.js';
+import type { LoadContext } from './load-context.js';
 import type { LoaderCall, LoaderRunner } from './loader-runner.js';
 
 /** The loader and options of one `getOrAdd` or `getOrAddMany` call. The read path asks it for values key by key. */
@@ -33,7 +34,6 @@ export interface Loading extends LoaderCall {
 export class SingleLoading implements Loading {
   readonly single: boolean = true;
   readonly called: boolean = false;
-  isAnswered: boolean = false;
   interruptions: number = 0;
   loaded: Set<string> | undefined = undefined;
   readonly caller: Frame | undefined;
@@ -44,13 +44,10 @@ export class SingleLoading implements Loading {
     private readonly key: CacheKey,
     private readonly loader: (context: LoadContext) => unknown,
     readonly options: CallOptions,
+    readonly keys: KeyWatch = new KeyWatch(typeof key === 'object' ? (): CacheKey => key : undefined),
   ) {
     this.caller = runner.caller;
     this.askedAt = runner.tick;
-  }
-
-  get findKey(): FindKey | undefined {
-    return typeof this.key === 'object' ? (): CacheKey => this.key : undefined;
   }
 
   expect(): void {}
@@ -63,6 +60,12 @@ export class SingleLoading implements Loading {
   }
 
   inBackground(timeout: number, check?: Check): Loading {
-    return new SingleLoading(this.runner.inBackground(timeout, check), this.key, this.loader, this.options);
+    return new SingleLoading(
+      this.runner.inBackground(timeout, check),
+      this.key,
+      this.loader,
+      this.options,
+      check && this.keys,
+    );
   }
 }
