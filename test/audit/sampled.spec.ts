@@ -240,6 +240,20 @@ describe('an audit beside other processes', () => {
     expect(await a.rows.get('part')).toEqual({ price: 2 });
   });
 
+  it('keeps the copy of a source that Redis does not have', async () => {
+    const a = await fleet.node({ policies: { items: { audit: 1 } } });
+    const [part, own] = [source({ price: 1 }), source('Shop')];
+    const page = () => a.items.getOrAdd('page', () => Promise.all([a.rows.getOrAdd('part', part.load), own.load()]));
+    await page();
+    await fleet.redis.client.del(await fleet.redis.client.keys(fleet.key('*:e:part')));
+    own.row = 'Store';
+    await page();
+    await idle(a);
+    await a.advance(1500);
+    await idle(a);
+    expect([own.load.mock.calls.length, part.load.mock.calls.length]).toEqual([4, 1]);
+  });
+
   it('hears of every change before it reports', async () => {
     const a = await fleet.node({ policy: { audit: 'strict' }, streams: { notifyEnabled: false } });
     const b = await fleet.node();

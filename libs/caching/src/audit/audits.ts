@@ -38,8 +38,11 @@ export class Audits {
   }
 
   /** After an eviction from Redis and a load elsewhere, this process may still have an older value than Redis. */
-  dropCopies(sources: readonly Mark[]): void {
-    for (const { store, local, id } of this.entriesAmong(sources)) if (store.isShared) local.copies.delete(id);
+  async dropCopies(sources: readonly Mark[]): Promise<void> {
+    const drops = this.entriesAmong(sources).map(async ({ store, local, id }) => {
+      if (store.isShared && (await store.ageOf(id)) !== undefined) local.copies.delete(id);
+    });
+    await Promise.all(drops);
   }
 
   /** Whether the cached values among these sources are those that an entry of this age was built from. */

@@ -2,8 +2,8 @@
  * How hits are checked. A difference alone proves nothing, since the invalidation may be on its way:
  *
  * 1. The loader runs. Mostly it gives what is cached, and the check ends.
- * 2. It runs twice more, at once and after a pause, on the sources that Redis has. What differs between its results
- *    does not count.
+ * 2. It runs twice more, at once and after a pause, the last time on the sources that Redis has. What differs between
+ *    its results does not count.
  * 3. The check waits out the staleness bound, and then for all that may still carry a change.
  * 4. If no mark of the entry has changed since the hit, nobody has invalidated it.
  *
@@ -77,10 +77,10 @@ export class HitCheck {
     const paused = isStrict ? undefined : wait(LONG_PAUSE + replicaLag);
     const overdue = isStrict ? undefined : wait(bound);
     const blames = new Map(this.suspects.map(({ copy }) => [copy, this.blame(copy, emptySources)]));
-    for (const { copy } of this.suspects) audits.dropCopies(copy.sources);
     await sleep(SHORT_PAUSE);
     await this.reload();
     if (this.suspects.length > 0) await (paused ?? wait(LONG_PAUSE + replicaLag));
+    await Promise.all(this.suspects.map(({ copy }) => audits.dropCopies(copy.sources)));
     await this.reload();
     if (this.suspects.length > 0) await overdue;
     const verdicts = this.suspects.map(async (suspect): Promise<Mismatch[]> => {
