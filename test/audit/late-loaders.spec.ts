@@ -149,6 +149,17 @@ describe('a method that gives its own argument a default', () => {
     expect(await mismatchOf(search())).toMatchObject({ path: 'title' });
   });
 
+  it('keeps no other call with that argument from its strict check', async () => {
+    const { items, tasks } = await start({ audit: 'strict' });
+    let count = 1;
+    const searchNext = (query) => new Promise(setImmediate).then(() => tasks.search(query));
+    const both = (query) => Promise.all([items.getOrAdd(['count', query], () => count), searchNext(query)]);
+    await both({ text: 'a' });
+    count = 2;
+    await items.remove({ text: 'a' });
+    expect(await mismatchOf(both({ text: 'a' }))).toMatchObject({ cached: 1, fresh: 2 });
+  });
+
   it('gets a sampled check', async () => {
     const app = await outdate({ audit: 1 });
     await app.search();

@@ -17,6 +17,7 @@ export class KeyWatch {
   /** The caller has had an expired value, and may have gone on. */
   isAnswered: boolean = false;
 
+  private isStopped: boolean = false;
   private latest: LoaderRun | undefined = undefined;
   /** What the loader itself has made of each key, as by giving an argument a default. */
   private excused: Map<string, string | null> | undefined = undefined;
@@ -32,7 +33,7 @@ export class KeyWatch {
 
   /** Keeps the run's result from being stored, if a key has changed. */
   compare({ flights, sources }: LoaderRun): void {
-    if (!this.findKey) return;
+    if (!this.findKey || this.isStopped) return;
     for (const { key } of flights) {
       const text = this.textOf(key);
       if (text !== key && text !== this.excused?.get(key)) return sources.keepPrivate(KEY_CHANGED);
@@ -43,6 +44,11 @@ export class KeyWatch {
   excuse({ flights, sources }: LoaderRun): void {
     if (!this.findKey || sources.isPrivate) return;
     for (const { key } of flights) (this.excused ??= new Map()).set(key, this.textOf(key));
+  }
+
+  /** For a check whose caller waits. If a later change alters the result, its runs differ, and that does not count. */
+  stop(): void {
+    this.isStopped = true;
   }
 
   answer(): void {

@@ -87,7 +87,7 @@ export class LoaderRunner {
       if (began !== undefined) this.report(began, flights.length, 'failed', error);
       throw error;
     } finally {
-      if (check?.isAwaited) keys.excuse(run);
+      if (check?.isAwaited) keys.stop();
       else if (background || keys.isAnswered) keys.compare(run);
       const blindSpot = changes.findBlindSpot?.();
       if (blindSpot) run.sources.keepPrivate(unshareable(blindSpot));
