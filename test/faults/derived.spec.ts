@@ -198,6 +198,29 @@ describe.each(['multilayer', 'redis', 'memory'] as const)('a page on %s whose pa
     expect([await early, await late, await page()]).toEqual(['old', 'new', 'new']);
   });
 
+  it('is not shared past the staleness bound by a process that is cut off, but loaded once more', async () => {
+    const [a, b] = await fleet.pair();
+    const pages = b.factory.get({ name: 'pages', policy: { provider } });
+    const held = gate();
+    let [price, loads] = ['old', 0];
+    const readPrice = () => b.items.getOrAdd('price', () => price);
+    const part = () => pages.getOrAdd('part', () => readPrice().then((read) => held.wait().then(() => read)));
+    const page = () => pages.getOrAdd('page', () => (loads++, part()));
+    await readPrice();
+    await b.cut();
+    price = 'new';
+    await a.items.remove('price');
+    await b.advance(4000);
+    void part();
+    await held.reached;
+    const early = page();
+    await eventually(() => loads === 1);
+    await b.advance(3000);
+    const late = [page(), page(), page()];
+    held.open();
+    expect([await early, ...(await Promise.all(late)), loads]).toEqual(['old', 'new', 'new', 'new', 2]);
+  });
+
   it('is not shared after any tag is invalidated while the tags of the part are unknown', async () => {
     const node = await fleet.node();
     const pages = node.factory.get({ name: 'pages', policy: { provider, lock: { distributed: false } } });

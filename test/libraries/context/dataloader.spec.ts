@@ -1,6 +1,7 @@
 // DataLoader runs a batch in the async context of the caller that came first.
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import DataLoader from 'dataloader';
+import { useFleet } from '../../faults/fleet.js';
 import { closeAll, closeScope, gate, openScope, startRedis } from '../../rig/index.js';
 import { startShop } from './shop.js';
 
@@ -201,5 +202,25 @@ describe.each(['memory', 'redis', 'multilayer'])('DataLoader, on %s', (provider)
       await prices.remove('b');
       expect(await cached('b')).toEqual([]);
     });
+  });
+});
+
+describe('DataLoader, in a process that is cut off', () => {
+  const fleet = useFleet();
+
+  it('does not hand what it remembers to another request past the staleness bound', async () => {
+    const [a, b] = await fleet.pair();
+    const pages = b.factory.get({ name: 'pages' });
+    let price = 'old';
+    const perRequest = () =>
+      new DataLoader((keys) => Promise.all(keys.map((key) => b.items.getOrAdd(key, () => price))));
+    const page = (rows) => pages.getOrAdd('page', () => rows.load('price'));
+    const rows = perRequest();
+    await rows.load('price');
+    await b.cut();
+    price = 'new';
+    await a.items.remove('price');
+    await b.advance(7000);
+    expect(await Promise.all([page(rows), page(perRequest())])).toEqual(['old', 'new']);
   });
 });

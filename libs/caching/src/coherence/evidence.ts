@@ -94,6 +94,12 @@ export class Evidence {
     return askedAt <= this.tick || (!this.hasLateNews && askedAt <= (this.sources?.goodUntil ?? Infinity));
   }
 
+  /** By the app's clock, the sources that depend on a stream were valid at this time or later. */
+  get sourcesAsOf(): number {
+    const basis = this.sources?.basis;
+    return basis ? Math.min(this.began, basis.asOf) : Infinity;
+  }
+
   get isPrivate(): boolean {
     return this.sources?.isPrivate === true;
   }

@@ -1,4 +1,5 @@
 import type { Copy } from '../local/copy.js';
+import type { JointEpoch } from '../local/joint-epoch.js';
 import { KeyIndex } from '../local/key-index.js';
 import type { Mark } from '../local/marks.js';
 import type { EndedLoad, EntryStore, Lease } from '../store/entry-store.js';
@@ -152,6 +153,7 @@ export class Flights<Result = unknown> {
   constructor(
     private readonly store: EntryStore,
     private readonly log: ChangeLog,
+    private readonly joint: JointEpoch,
     private readonly limitWhileBehind: number,
   ) {}
 
@@ -185,11 +187,13 @@ export class Flights<Result = unknown> {
   /** Whether its result is as good for a new caller as a copy in L1 would be. */
   mayJoin(flight: Flight, now: number): boolean {
     if (flight.isDoomed) return this.releaseLease(flight);
-    const { stands, epoch, began, sources } = flight.evidence;
-    const basis = sources?.basis;
-    const since = Math.min(began, basis?.asOf ?? Infinity);
-    const isCurrent = epoch.vouchesFor(since, now, this.limitWhileBehind);
-    return stands && isCurrent && basis?.epoch.vouchesFor(since, now, this.limitWhileBehind) !== false;
+    const { stands, epoch, began, sourcesAsOf } = flight.evidence;
+    return stands && epoch.vouchesFor(began, now, this.limitWhileBehind) && sourcesAsOf > this.cutoffAt(now);
+  }
+
+  /** For a caller that asks now, sources must have been valid after this time. */
+  cutoffAt(now: number): number {
+    return now < this.joint.epoch.currentUntil ? -Infinity : now - this.limitWhileBehind;
   }
 
   /** For a flight whose value is of no use to those who wait for its lock. */

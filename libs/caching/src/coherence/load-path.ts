@@ -104,7 +104,7 @@ export class LoadPath {
     if (caller?.run && running?.waitsFor(caller.run)) return this.loadAlone(id, loading, true);
     const patience = running ? running.evidence.began + wait - now : 0;
     if (running && patience > 0 && flights.mayJoin(running, now))
-      return this.join(running.awaitedBy(caller), loading, patience);
+      return this.join(running.awaitedBy(caller), loading, patience, flights.cutoffAt(now));
     const flight = flights.list(flights.open(id, loading.options.tags, now), running);
     return this.lead(flight.awaitedBy(caller), loading, deadline ?? now + wait, copy);
   }
@@ -121,11 +121,15 @@ export class LoadPath {
     return copy;
   }
 
-  private async join(flight: Flight<Outcome>, loading: Loading, patience: number): Promise<Outcome> {
-    const { key: id, evidence } = flight;
-    const isShared = (result: unknown): boolean => !(result instanceof Unstorable || evidence.isPrivate);
+  private async join(flight: Flight<Outcome>, loading: Loading, patience: number, cutoff: number): Promise<Outcome> {
+    const { key: id, evidence, run } = flight;
+    // A loader has the age of what it waits for only once that has come.
+    const isRecent = (): boolean => evidence.sourcesAsOf > cutoff;
+    // If it had not even started, the next one may be as old, and the callers would queue behind one another.
+    const isShared = (result: unknown): boolean =>
+      !(result instanceof Unstorable || evidence.isPrivate) && (run !== undefined || isRecent());
     const isGood = (result: unknown): result is Outcome | Failure =>
-      result !== AGAIN && isShared(result) && evidence.serves(loading.askedAt);
+      result !== AGAIN && isShared(result) && isRecent() && evidence.serves(loading.askedAt);
     loading.pass(id);
     let result = await flight.landedWithin(patience, this.time);
     if (result === OVERDUE) {

@@ -42,7 +42,7 @@ export class ReadPath {
   ) {
     this.copies = local.copies;
     this.context = changes.context;
-    this.flights = new Flights(store, changes.log, policy.localTtlDisconnected);
+    this.flights = new Flights(store, changes.log, changes.joint, policy.localTtlDisconnected);
   }
 
   /** The usual L1 hit, in as few steps as can be. Every other case is left to `find` and the load path. */

@@ -75,7 +75,7 @@ export function createCache(
   const replicaLag = policy.replicaLag > 0 ? new ReplicaLag(policy.replicaLag, changes, time) : undefined;
   const lifetimes = new Lifetimes(policy, time, replicaLag);
 
-  const flights = new Flights<Outcome>(store, changes.log, policy.localTtlDisconnected);
+  const flights = new Flights<Outcome>(store, changes.log, changes.joint, policy.localTtlDisconnected);
   const invalidator = new Invalidator(local, flights, store, changes, monitor);
   const admission = new Admission(store, local, changes, format, schema, policy, monitor);
   const reads = new ReadPath(store, local, admission, changes, policy, monitor, time);
