@@ -1,5 +1,5 @@
 import type { LocalTier } from '../local/local-tier.js';
-import { type CacheMarks, type Invalidation, isPrivate, type MarkName, PRIVATE, typeOfMark } from '../local/marks.js';
+import { type CacheMarks, type Invalidation, isTagInMemory, type MarkName, PRIVATE } from '../local/marks.js';
 import type { CacheListener, OtherCaches } from '../store/entry-store.js';
 import { transactionOf } from './call-context.js';
 import type { Changes } from './changes.js';
@@ -33,7 +33,7 @@ export class AppTags implements CacheListener {
 
   add(cache: TaggedCache): void {
     this.rest = this.beyond(this.caches.push(cache));
-    if (cache.writes.marks.arePrivate) this.others?.listenForMemoryCaches(this);
+    if (cache.writes.marks.arePrivate && this.others) cache.local.epochOfTags = this.others.listenForMemoryCaches(this);
   }
 
   invalidate(tag: string): Promise<boolean> {
@@ -53,8 +53,7 @@ export class AppTags implements CacheListener {
     const { log, derived } = this.changes;
     log.skip();
     for (const { local } of this.inMemory()) local.dropEveryTag();
-    for (const mark of derived.names())
-      if (isPrivate(mark) && typeOfMark(mark) !== 'key' && typeOfMark(mark) !== 'all') derived.drop(mark);
+    for (const mark of derived.names()) if (isTagInMemory(mark)) derived.drop(mark);
   }
 
   private inMemory(): TaggedCache[] {

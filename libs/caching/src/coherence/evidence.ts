@@ -19,7 +19,7 @@
  */
 import { type Entry, NO_SOURCES } from '../local/entry.js';
 import type { Epoch } from '../local/epoch.js';
-import { type CacheMarks, deadlineOf, isPrivate, type Mark, typeOfMark, widen } from '../local/marks.js';
+import { type CacheMarks, deadlineOf, isPrivate, isTagInMemory, type Mark, typeOfMark, widen } from '../local/marks.js';
 import type { ChangeLog } from './change-log.js';
 
 /** Past this many keys, or three times as many marks, a value depends on the caches of its sources as a whole. */
@@ -174,7 +174,7 @@ export class Sources {
   private secrets: Set<Secret> | undefined;
   private checkedAt: number;
   private hasChanged: boolean = false;
-  private hasSharedMarks: boolean = false;
+  private restsOnStream: boolean = false;
   /** By the app's clock, they were valid at this time or later. */
   private asOf: number = Infinity;
   private keysLeft: number;
@@ -212,7 +212,7 @@ export class Sources {
 
   /** For a copy of the value, if it depends on any stream. */
   get basis(): Entry['basis'] {
-    return this.hasSharedMarks ? { epoch: this.epoch, asOf: this.asOf } : undefined;
+    return this.restsOnStream ? { epoch: this.epoch, asOf: this.asOf } : undefined;
   }
 
   /** Adds marks that were read at this tick, from something that was valid at `asOf`. */
@@ -230,7 +230,7 @@ export class Sources {
   merge({ marks, key, tags, tick, began, sources }: Evidence, tracked: boolean): void {
     if (sources) this.inherit(sources, tracked);
     if (!tracked) return;
-    this.add(marks.ofTags(key, tags), tick, marks.arePrivate ? Infinity : began);
+    this.add(marks.ofTags(key, tags), tick, marks.arePrivate && tags.length === 0 ? Infinity : began);
     if (sources?.readSince !== undefined) this.backdate(sources.readSince);
   }
 
@@ -277,7 +277,7 @@ export class Sources {
     const { log, ticks, checkedAt } = this;
     if (ticks && !this.hasChanged && !log.isQuietSince(checkedAt))
       for (const [mark, tick] of ticks) this.hasChanged ||= log.changedSince(mark, Math.max(tick, checkedAt));
-    if (this.hasChanged || (this.hasSharedMarks && this.epoch.ended)) return false;
+    if (this.hasChanged || (this.restsOnStream && this.epoch.ended)) return false;
     this.checkedAt = log.now;
     return true;
   }
@@ -290,7 +290,7 @@ export class Sources {
     this.list = undefined;
     if (type === 'tag') this.deadline = Math.min(this.deadline, deadlineOf(mark));
     if (isPrivate(mark)) this.hasPrivateMarks = true;
-    else this.hasSharedMarks = true;
+    if (!isPrivate(mark) || isTagInMemory(mark)) this.restsOnStream = true;
     if (this.keysLeft < 0) return;
     if (type === 'key') this.keysLeft--;
     if (this.keysLeft >= 0 && ticks.size <= 3 * MOST_KEYS) return;

@@ -21,3 +21,6 @@ export class Epoch {
     return now < this.currentUntil || (!this.ended && now >= began && now - began < limitWhileBehind);
   }
 }
+
+/** Without other processes there is nothing to fall behind. */
+export const ENDLESS: Epoch = Object.assign(new Epoch(Infinity), { caughtUpAt: Infinity });

@@ -78,6 +78,12 @@ export function isPrivate(mark: Mark): boolean {
   return mark.startsWith(PRIVATE);
 }
 
+/** The private marks that another process can change, with a tag of the whole app. */
+export function isTagInMemory(mark: Mark): boolean {
+  const type = isPrivate(mark) && typeOfMark(mark);
+  return type === 'tag' || type === 'any';
+}
+
 /** Marks come in runs of one cache, and a new string would have to be hashed again by each map. */
 let lastWidened = { start: ':', mark: '' };
 

@@ -157,7 +157,8 @@ export interface OtherCaches {
   invalidate(type: Invalidation, subject: string): Promise<boolean>;
   /** Those that this process has met as the sources of derived values. */
   sources(): CacheMarks[];
-  listenForMemoryCaches(listener: CacheListener & { mayHaveMissedTags(): void }): void;
+  /** The epoch says how well this process hears of their tags. */
+  listenForMemoryCaches(listener: CacheListener & { mayHaveMissedTags(): void }): Epoch;
 }
 
 export function isRefresh({ put, remove, pop }: Edit): boolean {

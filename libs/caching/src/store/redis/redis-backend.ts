@@ -1,17 +1,18 @@
 import { filter, Subscription } from 'rxjs';
 import type { Feed } from '../../invalidation/feed.js';
 import type { TopicFeeds } from '../../invalidation/topic-feeds.js';
+import type { Epoch } from '../../local/epoch.js';
 import {
   CacheMarks,
   EVERY_CACHE,
   inEveryCache,
   type Invalidation,
   isPrivate,
+  isTagInMemory,
   type Mark,
   markName,
   MEMORY_CACHES,
   partitionOfMark,
-  typeOfMark,
 } from '../../local/marks.js';
 import type { ResolvedPolicy } from '../../options/settings.js';
 import { escapeName } from '../../redis/key-layout.js';
@@ -34,8 +35,6 @@ import { Turns } from './turns.js';
 
 /** For a pin whose only purpose is to catch up. */
 const BRIEFLY = 1000;
-
-const isTagInMemory = (mark: Mark): boolean => isPrivate(mark) && ['tag', 'any'].includes(typeOfMark(mark));
 
 /** What the Redis stores of one app share: the partitions, the marks, the backlog and the background work. */
 export class RedisBackend implements OtherCaches, PendingChanges {
@@ -103,12 +102,13 @@ export class RedisBackend implements OtherCaches, PendingChanges {
   }
 
   /** They stand in the first partition's registry as one cache, which is told of a tag like any other. */
-  listenForMemoryCaches(listener: CacheListener & { mayHaveMissedTags(): void }): void {
-    if (this.memoryFeed) return;
+  listenForMemoryCaches(listener: CacheListener & { mayHaveMissedTags(): void }): Epoch {
+    if (this.memoryFeed) return this.memoryFeed.lenient;
     const topic = this.topicNamed('default');
     topic.listeners.set(MEMORY_CACHES, listener);
     this.memoryFeed = this.followIn(this.partition(0), MEMORY_CACHES, '', topic);
     this.memoryFeed.losses$.subscribe(() => listener.mayHaveMissedTags());
+    return this.memoryFeed.lenient;
   }
 
   partition(index: number): Partition {
