@@ -56,6 +56,12 @@ export class AimedPrograms extends Programs {
     return { do: 'getOrAdd', keys: [key], body, outcome };
   }
 
+  /** A `chain` from the last key or the one before it, so that one may join another at any depth. */
+  anyChain(): Action {
+    const { chance, keys } = this;
+    return this.chain(chance.pick([1, 2, 2, 3]), Math.max(0, keys.length - chance.pick([1, 1, 2])));
+  }
+
   /** A slow load that leaves no value, and callers that wait for it with loaders that each end in another way. */
   partingCalls(): [slow: Action, ...waiting: Action[]] {
     const { chance, keys } = this;

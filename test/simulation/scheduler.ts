@@ -90,6 +90,7 @@ export class Scheduler {
         [6, () => this.straggle(history)],
         [hasTransactions ? 2 : 0, () => this.interleave(history, programs.contest(), chance.pick([0.5, 1]), 1)],
         [this.setting.apps > 1 ? blackouts : 0, () => this.blackout(history)],
+        [this.setting.apps > 1 && this.families.has('waits') ? 20 : 0, () => this.maroon(history)],
         [this.setting.masters > 1 ? 8 : 0.5, () => this.jam(history)],
         [audit ? 30 : 0, () => this.suspect(history)],
       ]);
@@ -145,9 +146,9 @@ export class Scheduler {
 
   /** An app does not hear of a change to what it is loading: for a while, or because its stream has a gap. */
   private async *blackout(history: History): AsyncGenerator<Move> {
-    const { chance, programs, setting } = this;
+    const { chance, programs } = this;
     const [deaf, other] = [history.apps[0]!, history.apps.at(-1)!];
-    const lanes = Array.from({ length: setting.masters }, (_, master) => Network.ringsOf({ app: deaf.name, master }));
+    const lanes = this.linksOf(deaf).map((link) => Network.ringsOf(link));
     const depth = chance.pick([1, 1, 1, 2]);
     yield callOn(other, programs.prepare(depth));
     const chain = programs.chain(depth);
@@ -163,6 +164,29 @@ export class Scheduler {
     }
     for (let count = chance.pick([0, 1, 1, 2]); count > 0; count--)
       yield callOn(chance.happens(0.7) ? other : deaf, programs.latecomer(chain));
+  }
+
+  /** An app is cut off from some masters, and its calls build on one another seconds apart, so that their ages add up. */
+  private async *maroon(history: History): AsyncGenerator<Move> {
+    const { chance, programs } = this;
+    const [app, other] = [history.apps[0]!, history.apps.at(-1)!];
+    yield callOn(app, programs.prepare(chance.pick([0, 1, 2, 2])));
+    for (const link of this.linksOf(app).filter(() => chance.happens(0.8))) {
+      yield { move: 'hold', lane: Network.lanesOf(link)[1]! };
+      yield { move: 'hold', lane: Network.ringsOf(link) };
+      if (chance.happens(0.7)) yield { move: 'cut', link };
+    }
+    yield callOn(other, [chance.happens(0.5) ? programs.changeOfSource() : programs.changeOfLink(2)]);
+    for (let steps = 2 + chance.below(4); steps > 0; steps--) {
+      yield { move: 'wait', milliseconds: chance.pick([300, 2000, 3500, 3500]) };
+      if (history.paused.length > 0 && chance.happens(0.3))
+        yield { move: 'resume', gate: chance.pick(history.paused).gate };
+      yield callOn(app, chance.happens(0.3) ? programs.any() : [programs.anyChain()]);
+    }
+  }
+
+  private linksOf({ name }: App): Link[] {
+    return Array.from({ length: this.setting.masters }, (_, master) => ({ app: name, master }));
   }
 
   private async gap({ rig }: History): Promise<Move> {
@@ -194,10 +218,9 @@ export class Scheduler {
     const { apps } = history;
     const { chance, programs, setting } = this;
     const [auditor, writer] = [apps[0]!, chance.happens(0.8) ? apps.at(-1)! : apps[0]!];
-    const links = ({ name }: App) => Array.from({ length: setting.masters }, (_, master) => ({ app: name, master }));
     const { change, hit, gates } = programs.slowInvalidation();
-    const requests = chance.happens(0.4) ? links(writer).map((link) => Network.lanesOf(link)[0]!) : [];
-    const rings = chance.happens(0.4) ? links(auditor).map((link) => Network.ringsOf(link)) : [];
+    const requests = chance.happens(0.4) ? this.linksOf(writer).map((link) => Network.lanesOf(link)[0]!) : [];
+    const rings = chance.happens(0.4) ? this.linksOf(auditor).map((link) => Network.ringsOf(link)) : [];
     yield callOn(writer, [change]);
     yield callOn(auditor, [hit]);
     for (const lane of [...requests, ...rings]) yield { move: 'hold', lane };
@@ -209,8 +232,8 @@ export class Scheduler {
     const outageAt = chance.happens(0.25) ? chance.below(delay) : delay;
     yield { move: 'wait', milliseconds: outageAt };
     if (outageAt < delay) {
-      for (const link of links(auditor)) yield { move: 'cut', link };
-      const lanes = links(auditor).map((link) => Network.lanesOf(link)[1]!);
+      for (const link of this.linksOf(auditor)) yield { move: 'cut', link };
+      const lanes = this.linksOf(auditor).map((link) => Network.lanesOf(link)[1]!);
       for (const lane of lanes) yield { move: 'hold', lane };
       // A connection that comes back soon is no outage.
       yield { move: 'wait', milliseconds: 3500 };
