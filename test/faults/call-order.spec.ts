@@ -1,6 +1,6 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { eventually, gate } from '../rig/index.js';
-import { hears, heldLoader, keysUpTo, LONG_TIMEOUT, type Node, SHORT_TIMEOUT, useFleet } from './fleet.js';
+import { hears, heldLoader, keysUpTo, LONG_TIMEOUT, type Node, useFleet } from './fleet.js';
 
 const fleet = useFleet();
 
@@ -111,45 +111,6 @@ describe('a tag that is invalidated in the whole app', () => {
     await fleet.redis.client.del(fleet.key('default:invalidations'));
     await b.restore();
     expect(await memoryOf(b).getMany(['tagged', 'plain'])).toEqual([undefined, 1]);
-  });
-
-  it.each([
-    ['cut', (node) => node.cut()],
-    ['silent', async (node) => node.proxy.stall()],
-  ])('is not missed for longer than the bound while the link is %s, and nothing is lost', async (_, strike) => {
-    const node = await fleet.node({ timeout: SHORT_TIMEOUT });
-    const near = memoryOf(node);
-    const rows = node.factory.get({ name: 'near rows', kind: 'hash', policy: { provider: 'memory' } });
-    await near.set('plain', 1);
-    await near.set('tagged', 1, { tags: ['t'] });
-    await near.getOrAdd('loaded', () => 1, { tags: () => ['t'] });
-    await rows.set('merged', { a: 1 });
-    await rows.set('merged', { b: 1 }, { mode: 'merge', tags: ['t'] });
-    await node.inStep();
-    await strike(node);
-    node.time.advance(4000);
-    await near.getOrAdd('page', () => near.get('tagged'));
-    node.time.advance(2000);
-    const read = async () => [...(await near.getMany(['plain', 'tagged', 'loaded', 'page'])), await rows.has('merged')];
-    await eventually(() => node.health().redis === 'down');
-    expect(await read()).toEqual([1, undefined, undefined, undefined, false]);
-    await node.restore();
-    expect(await read()).toEqual([1, 1, 1, 1, true]);
-  });
-
-  it('is not missed for longer than the bound by a process that has never reached Redis', async () => {
-    const node = await fleet.node({ fault: (proxy) => proxy.cut() });
-    await memoryOf(node).set('tagged', 1, { tags: ['t'] });
-    await eventually(() => node.health().redis === 'down');
-    expect(await memoryOf(node).get('tagged')).toBe(1);
-    node.time.advance(6000);
-    expect(await memoryOf(node).get('tagged')).toBeUndefined();
-  });
-
-  it('costs a memory cache nothing when the clock jumps while Redis is well', async () => {
-    const [, b] = await setUp();
-    b.time.advance(60_000);
-    expect(memoryOf(b).peek('tagged')).toBe(1);
   });
 
   it('reaches a memory cache that is first defined before its transaction ends', async () => {

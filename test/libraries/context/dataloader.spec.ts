@@ -2,7 +2,7 @@
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import DataLoader from 'dataloader';
 import { useFleet } from '../../faults/fleet.js';
-import { closeAll, closeScope, gate, openScope, startRedis } from '../../rig/index.js';
+import { closeAll, closeScope, eventually, gate, openScope, startRedis } from '../../rig/index.js';
 import { startShop } from './shop.js';
 
 let redis;
@@ -208,19 +208,50 @@ describe.each(['memory', 'redis', 'multilayer'])('DataLoader, on %s', (provider)
 describe('DataLoader, in a process that is cut off', () => {
   const fleet = useFleet();
 
-  it('does not hand what it remembers to another request past the staleness bound', async () => {
+  async function setUp(isCached: boolean) {
     const [a, b] = await fleet.pair();
     const pages = b.factory.get({ name: 'pages' });
     let price = 'old';
-    const perRequest = () =>
-      new DataLoader((keys) => Promise.all(keys.map((key) => b.items.getOrAdd(key, () => price))));
-    const page = (rows) => pages.getOrAdd('page', () => rows.load('price'));
-    const rows = perRequest();
-    await rows.load('price');
+    const fetch = (key) => (isCached ? b.items.getOrAdd(key, () => price, { tags: ['t'] }) : price);
+    const perRequest = () => new DataLoader((keys) => Promise.all(keys.map(fetch)));
+    const page = (rows = perRequest()) => pages.getOrAdd('page', () => rows.load('price'), { tags: ['t'] });
+    const early = perRequest();
+    await early.load('price');
     await b.cut();
     price = 'new';
-    await a.items.remove('price');
-    await b.advance(7000);
-    expect(await Promise.all([page(rows), page(perRequest())])).toEqual(['old', 'new']);
+    await a.factory.invalidateTag('t');
+    return { b, pages, page, early };
+  }
+
+  describe.each([
+    ['a cache', true],
+    ['the database', false],
+  ])('with a row from %s', (_, isCached) => {
+    it('does not hand it to other requests past the staleness bound, which share one new load', async () => {
+      const { b, pages, page, early } = await setUp(isCached);
+      await b.advance(7000);
+      expect(await Promise.all([page(early), page(), page(), page()])).toEqual(['old', 'new', 'new', 'new']);
+      expect(pages.stats().loads).toBe(2);
+    });
+
+    it('keeps a page only for as long as that row may be served', async () => {
+      const { b, page, early } = await setUp(isCached);
+      await b.advance(4000);
+      expect([await page(early), await page()]).toEqual(['old', 'old']);
+      await b.advance(4000);
+      expect(await page()).toBe('new');
+    });
+
+    it('does not queue callers that all have an old one', async () => {
+      const { b, pages, early } = await setUp(isCached);
+      await b.advance(7000);
+      const held = gate();
+      let loads = 0;
+      const load = () => (++loads > 2 ? held.wait() : Promise.resolve()).then(() => early.load('price'));
+      const calls = Array.from({ length: 6 }, () => pages.getOrAdd('page', load));
+      await eventually(() => loads === 6);
+      held.open();
+      expect(await Promise.all(calls)).toEqual(Array(6).fill('old'));
+    });
   });
 });

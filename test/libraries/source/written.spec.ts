@@ -4,7 +4,8 @@ import { createCache } from 'cache-manager';
 import { Cached, CachePut, getCacheToken, type HashCache } from 'nestjs-coherent-cache';
 import { createKeyv } from 'nestjs-coherent-cache/keyv';
 import { postgres } from 'nestjs-coherent-cache/postgres';
-import { eventually, gate, startApp } from '../../rig/index.js';
+import { FakeTimeProvider } from 'nestjs-coherent-cache/testing';
+import { eventually, gate, startApp, startProxy } from '../../rig/index.js';
 import { openPool } from '../postgres.js';
 import { useDatabases } from './rig.js';
 
@@ -133,6 +134,28 @@ describe.each(['multilayer', 'redis', 'memory'])('a value that no loader made, o
     changed.open();
     expect(await reading).toBe(3);
   });
+});
+
+it('a written value does not reach a caller that joins its loader past the staleness bound', async () => {
+  const { name, url, redis, items: theirs } = await start();
+  const [proxy, time, held] = [await startProxy(redis.port), new FakeTimeProvider(), gate()];
+  const { cache, factory } = await startApp({
+    options: { appName: name, redis: proxy.url, shutdownTimeout: 1, sources: [postgres({ url })] },
+    caches: ['items'],
+    time,
+  });
+  const items = cache('items');
+  await eventually(() => items.set('k', 'old'));
+  proxy.cut();
+  await eventually(() => factory.health().redis === 'down');
+  await theirs.remove('k');
+  time.advance(4000);
+  const early = items.getOrAdd('k', held.wait);
+  await held.reached;
+  time.advance(4000);
+  const late = items.getOrAdd('k', () => 'new');
+  held.open();
+  expect([await early, await late]).toEqual(['old', 'new']);
 });
 
 describe("cache-manager's wrap", () => {

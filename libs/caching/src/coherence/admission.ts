@@ -44,6 +44,7 @@ export class Admission {
     // The store answers for the sources up to now, and the log from now on.
     const sources = (evidence.sources = this.changes.openSources(1));
     sources.add(entry.sources);
+    if (entry.basis) sources.dateFrom(entry.basis.asOf);
     if (this.store.holdsBack(entry.sources)) sources.spoil(evidence.tick);
     return this.store.verify(entry).then((stands) => {
       if (stands) return this.adopt(evidence, { basis: sources.basis, ...entry });
@@ -72,6 +73,7 @@ export class Admission {
     const [{ status }] = await Promise.allSettled([loaded]);
     if (evidence.sources && this.changes.mayRestOnSource(evidence.sources)) return loaded;
     evidence.setTags(written.tags);
+    evidence.sources?.dateFrom(this.local.validAt(written));
     if (status === 'fulfilled') this.owingNothing.add(written);
     // It may not have got as far as its query.
     else evidence.sources?.addUnknownRead();

@@ -33,7 +33,7 @@ export class AppTags implements CacheListener {
 
   add(cache: TaggedCache): void {
     this.rest = this.beyond(this.caches.push(cache));
-    if (cache.writes.marks.arePrivate && this.others) cache.local.epochOfTags = this.others.listenForMemoryCaches(this);
+    if (cache.writes.marks.arePrivate) this.others?.listenForMemoryCaches(this);
   }
 
   invalidate(tag: string): Promise<boolean> {
@@ -51,7 +51,7 @@ export class AppTags implements CacheListener {
   /** Every tag of the `memory` caches counts as invalidated. Their other entries owe nothing to Redis, and stay. */
   mayHaveMissedTags(): void {
     const { log, derived } = this.changes;
-    log.skip();
+    log.skipTagsInMemory();
     for (const { local } of this.inMemory()) local.dropEveryTag();
     for (const mark of derived.names()) if (isTagInMemory(mark)) derived.drop(mark);
   }

@@ -1,4 +1,4 @@
-import { type Mark, typeOfMark, widen } from '../local/marks.js';
+import { isTagInMemory, type Mark, typeOfMark, widen } from '../local/marks.js';
 import type { TimeProvider } from '../time/time-provider.js';
 
 /** A window keeps between one and two times this many characters of marks, each counted with its overhead. */
@@ -61,6 +61,7 @@ export class ChangeLog {
   private readonly unsettled: Mark[] = [];
   private readers: number = 0;
   private skipped: number = 0;
+  private skippedInMemory: number = 0;
   private clock: Pick<TimeProvider, 'now'> | undefined;
 
   /** `beforeForgetting` lets slow loads check their evidence while the log can still tell. */
@@ -90,14 +91,15 @@ export class ChangeLog {
 
   /** Comes before each change. While the log is closed, this is all that it needs. */
   makeRoom(): void {
-    if (!this.isOpen) return this.skip();
+    // Any mark may have changed.
+    if (!this.isOpen) return void (this.skipped = ++this.now);
     this.rotateIfFull(this.keys);
     this.rotateIfFull(this.groups);
   }
 
-  /** Any mark may have changed. */
-  skip(): void {
-    this.skipped = ++this.now;
+  /** Any tag of a `memory` cache may have changed. */
+  skipTagsInMemory(): void {
+    this.skippedInMemory = ++this.now;
   }
 
   change(mark: Mark, isMadeHere: boolean): void {
@@ -130,7 +132,8 @@ export class ChangeLog {
   }
 
   changedSince(mark: Mark, tick: number): boolean {
-    return this.skipped > tick || this.windowOf(mark).read(mark).changed > tick || this.unsettled.includes(mark);
+    const isSkipped = this.skipped > tick || (this.skippedInMemory > tick && isTagInMemory(mark));
+    return isSkipped || this.windowOf(mark).read(mark).changed > tick || this.unsettled.includes(mark);
   }
 
   changedHereSince(mark: Mark, tick: number): boolean {

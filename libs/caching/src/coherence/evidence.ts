@@ -19,7 +19,7 @@
  */
 import { type Entry, NO_SOURCES } from '../local/entry.js';
 import type { Epoch } from '../local/epoch.js';
-import { type CacheMarks, deadlineOf, isPrivate, isTagInMemory, type Mark, typeOfMark, widen } from '../local/marks.js';
+import { type CacheMarks, deadlineOf, isPrivate, type Mark, typeOfMark, widen } from '../local/marks.js';
 import type { ChangeLog } from './change-log.js';
 
 /** Past this many keys, or three times as many marks, a value depends on the caches of its sources as a whole. */
@@ -94,7 +94,7 @@ export class Evidence {
     return askedAt <= this.tick || (!this.hasLateNews && askedAt <= (this.sources?.goodUntil ?? Infinity));
   }
 
-  /** By the app's clock, the sources that depend on a stream were valid at this time or later. */
+  /** By the app's clock, its sources were valid at this time or later. */
   get sourcesAsOf(): number {
     const basis = this.sources?.basis;
     return basis ? Math.min(this.began, basis.asOf) : Infinity;
@@ -174,7 +174,7 @@ export class Sources {
   private secrets: Set<Secret> | undefined;
   private checkedAt: number;
   private hasChanged: boolean = false;
-  private restsOnStream: boolean = false;
+  private hasSharedMarks: boolean = false;
   /** By the app's clock, they were valid at this time or later. */
   private asOf: number = Infinity;
   private keysLeft: number;
@@ -210,15 +210,20 @@ export class Sources {
     return this.ticks ? (this.list ??= [...this.ticks.keys()]) : NO_SOURCES;
   }
 
-  /** For a copy of the value, if it depends on any stream. */
+  /** For a copy of the value, if it depends on any stream or on anything that ages. */
   get basis(): Entry['basis'] {
-    return this.restsOnStream ? { epoch: this.epoch, asOf: this.asOf } : undefined;
+    const { hasSharedMarks, epoch, asOf } = this;
+    return hasSharedMarks || asOf < Infinity ? { epoch: hasSharedMarks ? epoch : undefined, asOf } : undefined;
   }
 
-  /** Adds marks that were read at this tick, from something that was valid at `asOf`. */
-  add(marks: readonly Mark[], tick: number = this.log.now, asOf: number = Infinity): void {
-    const isQuiet = this.log.isQuietSince(tick);
+  /** Some of what was read was valid at this time, and maybe no later. */
+  dateFrom(asOf: number): void {
     this.asOf = Math.min(this.asOf, asOf);
+  }
+
+  /** Adds marks that were read at this tick. */
+  add(marks: readonly Mark[], tick: number = this.log.now): void {
+    const isQuiet = this.log.isQuietSince(tick);
     for (const mark of marks) {
       if (isQuiet && this.ticks?.has(mark)) continue;
       if (!isQuiet && this.log.changedSince(mark, tick)) this.spoil(tick);
@@ -230,7 +235,8 @@ export class Sources {
   merge({ marks, key, tags, tick, began, sources }: Evidence, tracked: boolean): void {
     if (sources) this.inherit(sources, tracked);
     if (!tracked) return;
-    this.add(marks.ofTags(key, tags), tick, marks.arePrivate && tags.length === 0 ? Infinity : began);
+    this.add(marks.ofTags(key, tags), tick);
+    if (!marks.arePrivate) this.dateFrom(began);
     if (sources?.readSince !== undefined) this.backdate(sources.readSince);
   }
 
@@ -269,15 +275,16 @@ export class Sources {
     if (!tracked) return;
     this.hasUnknownReads ||= other.hasUnknownReads;
     if (!other.areUnchanged) this.spoil(Math.min(other.goodUntil, other.checkedAt));
+    this.dateFrom(other.asOf);
     // The keys of a batch all have the same.
-    if (other.marks !== this.lastMerged) this.add((this.lastMerged = other.marks), this.log.now, other.asOf);
+    if (other.marks !== this.lastMerged) this.add((this.lastMerged = other.marks));
   }
 
   private get areUnchanged(): boolean {
     const { log, ticks, checkedAt } = this;
     if (ticks && !this.hasChanged && !log.isQuietSince(checkedAt))
       for (const [mark, tick] of ticks) this.hasChanged ||= log.changedSince(mark, Math.max(tick, checkedAt));
-    if (this.hasChanged || (this.restsOnStream && this.epoch.ended)) return false;
+    if (this.hasChanged || (this.hasSharedMarks && this.epoch.ended)) return false;
     this.checkedAt = log.now;
     return true;
   }
@@ -290,7 +297,7 @@ export class Sources {
     this.list = undefined;
     if (type === 'tag') this.deadline = Math.min(this.deadline, deadlineOf(mark));
     if (isPrivate(mark)) this.hasPrivateMarks = true;
-    if (!isPrivate(mark) || isTagInMemory(mark)) this.restsOnStream = true;
+    else this.hasSharedMarks = true;
     if (this.keysLeft < 0) return;
     if (type === 'key') this.keysLeft--;
     if (this.keysLeft >= 0 && ticks.size <= 3 * MOST_KEYS) return;

@@ -104,7 +104,7 @@ export class LoadPath {
     if (caller?.run && running?.waitsFor(caller.run)) return this.loadAlone(id, loading, true);
     const patience = running ? running.evidence.began + wait - now : 0;
     if (running && patience > 0 && flights.mayJoin(running, now))
-      return this.join(running.awaitedBy(caller), loading, patience, flights.cutoffAt(now));
+      return this.join(running.awaitedBy(caller), loading, patience, now, deadline);
     const flight = flights.list(flights.open(id, loading.options.tags, now), running);
     return this.lead(flight.awaitedBy(caller), loading, deadline ?? now + wait, copy);
   }
@@ -121,15 +121,20 @@ export class LoadPath {
     return copy;
   }
 
-  private async join(flight: Flight<Outcome>, loading: Loading, patience: number, cutoff: number): Promise<Outcome> {
-    const { key: id, evidence, run } = flight;
+  private async join(
+    flight: Flight<Outcome>,
+    loading: Loading,
+    patience: number,
+    now: number,
+    deadline: number | undefined,
+  ): Promise<Outcome> {
+    const { key: id, evidence } = flight;
+    const cutoff = this.flights.cutoffAt(now);
+    const isShared = (result: unknown): boolean => !(result instanceof Unstorable || evidence.isPrivate);
     // A loader has the age of what it waits for only once that has come.
-    const isRecent = (): boolean => evidence.sourcesAsOf > cutoff;
-    // If it had not even started, the next one may be as old, and the callers would queue behind one another.
-    const isShared = (result: unknown): boolean =>
-      !(result instanceof Unstorable || evidence.isPrivate) && (run !== undefined || isRecent());
+    const isTooOld = (): boolean => evidence.sourcesAsOf <= cutoff;
     const isGood = (result: unknown): result is Outcome | Failure =>
-      result !== AGAIN && isShared(result) && isRecent() && evidence.serves(loading.askedAt);
+      result !== AGAIN && isShared(result) && evidence.serves(loading.askedAt) && !isTooOld();
     loading.pass(id);
     let result = await flight.landedWithin(patience, this.time);
     if (result === OVERDUE) {
@@ -140,7 +145,10 @@ export class LoadPath {
       return isGood(result) ? unwrap(result) : next;
     }
     flight.leave(loading.caller, isGood(result));
-    if (result === AGAIN || (isShared(result) && !isGood(result))) return this.obtain(id, loading, undefined);
+    if (result === AGAIN || (isShared(result) && !evidence.serves(loading.askedAt)))
+      return this.obtain(id, loading, undefined);
+    // Only once, since the next result may be too old as well, and callers would queue behind one another.
+    if (isShared(result) && isTooOld() && deadline !== -Infinity) return this.obtain(id, loading, -Infinity);
     if (flight.run) this.monitor.miss(id);
     else this.monitor.redisHit(id);
     return isGood(result) ? unwrap(result) : this.loadAlone(id, loading);

@@ -1,4 +1,5 @@
 import type { CacheLogger } from '../reporting/reporting.interface.js';
+import type { TimeProvider } from '../time/time-provider.js';
 import { openTransactionsOf, OUTSIDE } from './call-context.js';
 import type { Changes } from './changes.js';
 import { type Secret, unshareable } from './evidence.js';
@@ -9,6 +10,13 @@ const UNGUIDED: Secret = unshareable(
   'DataLoader answered it with what it had fetched for no loader, maybe from a replica or an identity map.',
 );
 
+/** What is read for a later loader ages meanwhile, whether it comes from a cache or not. */
+function beginReads(changes: Changes, time: TimeProvider): LoaderRun {
+  const sources = changes.openSources(1);
+  sources.dateFrom(time.now());
+  return new LoaderRun('', [], sources, undefined, 0, 0, undefined);
+}
+
 /** Reads that are made apart from the loaders that will use them: by a batch, or by a route's guards. */
 export class Recording {
   private readonly users: Set<LoaderRun> = new Set();
@@ -16,6 +24,7 @@ export class Recording {
 
   constructor(
     private readonly changes: Changes,
+    private readonly time: TimeProvider,
     /** Whether loaders take their rows from it, and not only its sources. */
     private readonly fetchesRows: boolean,
   ) {}
@@ -53,7 +62,7 @@ export class Recording {
 
   private begin(): LoaderRun {
     const { changes, users } = this;
-    const reads = new LoaderRun('', [], changes.openSources(1), undefined, 0, 0, undefined);
+    const reads = beginReads(changes, this.time);
     const hasLoader = [...users].some(({ rowsAreFor }) => rowsAreFor === 'a loader');
     reads.users = users;
     reads.rowsAreFor = !this.fetchesRows ? 'others' : hasLoader ? 'a loader' : 'a later loader';
@@ -80,6 +89,7 @@ export class LoaderWatch {
   constructor(
     private readonly changes: Changes,
     private readonly logger: CacheLogger,
+    private readonly time: TimeProvider,
   ) {}
 
   /**
@@ -103,7 +113,7 @@ export class LoaderWatch {
   }
 
   record(fetchesRows: boolean = false): Recording {
-    return new Recording(this.changes, fetchesRows);
+    return new Recording(this.changes, this.time, fetchesRows);
   }
 
   /** Keeps the log of changes while no call is under way too, for recordings that are used long after. */
@@ -120,7 +130,7 @@ export class LoaderWatch {
     const { changes, running: outer } = this;
     const { tracks, transactions } = changes.context.current ?? OUTSIDE;
     this.remember();
-    const run = outer ?? new LoaderRun('', [], changes.openSources(1), undefined, 0, 0, undefined);
+    const run = outer ?? beginReads(changes, this.time);
     if (!outer) changes.context.enter({ run, tracks: true, transactions });
     return {
       end: () => {

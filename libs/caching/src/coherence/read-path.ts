@@ -170,7 +170,8 @@ export class ReadPath {
     if (sources) {
       const { marks } = this.store;
       const { key, tags } = copy;
-      sources.add([(copy.mark ??= marks.ofKey(key)), marks.ofCache(key)], undefined, this.local.validAt(copy));
+      sources.add([(copy.mark ??= marks.ofKey(key)), marks.ofCache(key)]);
+      sources.dateFrom(this.local.validAt(copy));
       if (copy.marks) sources.add([...marks.ofTags(key, tags), ...copy.sources]);
     }
     return this.isHidden(copy, caller) ? undefined : copy;

@@ -75,7 +75,7 @@ export class CachingCore {
     this.redis = settings.redis && this.connect(settings.redis);
     const { redis, changes, reporter, time } = this;
     this.transactions = new TransactionManager(changes, () => redis?.openIntent());
-    this.loaders = new LoaderWatch(changes, logger);
+    this.loaders = new LoaderWatch(changes, logger, time);
     for (const type of loadedDataLoaders()) this.followTransactions(type);
     const everyCache = new CacheMarks(EVERY_CACHE, [...Array(redis?.client.layout.partitions ?? 1).keys()]);
     const [appTags, budget] = [new AppTags(changes, everyCache, redis), new LocalBudget(settings.localMaxBytes)];

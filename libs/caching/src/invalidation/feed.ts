@@ -28,8 +28,6 @@ export class Feed implements StreamSink {
   epoch: Epoch = new Epoch();
   /** For what was loaded without Redis. It is never current, and ends with the outage. */
   provisional: Epoch = new Epoch();
-  /** For `memory` caches, which have no tier to fall back on. It is current until a read fails, and a gap does not end it. */
-  readonly lenient: Epoch = new Epoch(Infinity);
   /** Where the stream stood when this process began to follow it. */
   firstId: string | undefined;
 
@@ -48,7 +46,6 @@ export class Feed implements StreamSink {
     this.handshakes = partition.handshakes$.subscribe((handshake) => this.onHandshake(handshake));
     this.joint = stream.role === 'invalidations' ? owner.joint : undefined;
     this.joint?.add(this);
-    this.handshakes.add(partition.isUp$.subscribe((isUp) => isUp || this.endLenience()));
     this.handshakes.add(stream.isRingRefused$.subscribe((isRefused) => doorbell.noteRefusal(isRefused)));
     partition.session.follow(stream);
     partition.shakeHands();
@@ -91,8 +88,7 @@ export class Feed implements StreamSink {
   caughtUp(began: number): void {
     const { timeout } = this.partition.session.client;
     this.lastCurrent = this.epoch.currentUntil = began + this.owner.options.livePollInterval + timeout;
-    this.epoch.caughtUpAt = this.lenient.caughtUpAt = began;
-    this.lenient.currentUntil = Infinity;
+    this.epoch.caughtUpAt = began;
     this.caughtUpDate = this.owner.time.dateOf(began);
     this.joint?.update();
   }
@@ -100,22 +96,16 @@ export class Feed implements StreamSink {
   fellBehind(mayBePause: boolean = false): void {
     const now = this.owner.time.now();
     // What was current before a pause stays so for its usual time, unless a step of the clock has made that a guess.
-    if (!mayBePause || this.owner.time.dateOf(now) < this.caughtUpDate) {
-      this.lastCurrent = Math.min(this.lastCurrent, now);
-      this.epoch.currentUntil = -Infinity;
-      this.joint?.update();
-    }
-    this.endLenience();
+    if (mayBePause && this.owner.time.dateOf(now) >= this.caughtUpDate) return;
+    this.lastCurrent = Math.min(this.lastCurrent, now);
+    this.epoch.currentUntil = -Infinity;
+    this.joint?.update();
   }
 
   close(): void {
     this.handshakes.unsubscribe();
     this.consumer?.close();
     this.fellBehind();
-  }
-
-  private endLenience(): void {
-    this.lenient.currentUntil = this.epoch.currentUntil;
   }
 
   private onHandshake({ rolledBack, voidsCopies }: Handshake): void {

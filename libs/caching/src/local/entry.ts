@@ -29,8 +29,8 @@ export interface Entry extends Timing {
   readonly tags: readonly string[];
   /** The marks of what its loader read from caches. */
   readonly sources: readonly Mark[];
-  /** Set when its copy depends on other streams than its own. The sources were valid at `asOf` or later. */
-  readonly basis?: { readonly epoch: Epoch; readonly asOf: number };
+  /** What it was built from was valid at `asOf` or later. It has an `epoch` if it depends on other streams than its own. */
+  readonly basis?: { readonly epoch: Epoch | undefined; readonly asOf: number };
   /** Set when this process has decoded the content already. */
   readonly opened?: Opened;
 }

@@ -21,6 +21,3 @@ export class Epoch {
     return now < this.currentUntil || (!this.ended && now >= began && now - began < limitWhileBehind);
   }
 }
-
-/** Without other processes there is nothing to fall behind. */
-export const ENDLESS: Epoch = Object.assign(new Epoch(Infinity), { caughtUpAt: Infinity });

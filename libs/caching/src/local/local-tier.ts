@@ -6,7 +6,7 @@ import { Copy, type CopyOwner, type Rehydration } from './copy.js';
 import { CopyIndex } from './copy-index.js';
 import type { DerivedCopies } from './derived-copies.js';
 import type { Entry } from './entry.js';
-import { ENDLESS, Epoch } from './epoch.js';
+import { Epoch } from './epoch.js';
 import { heapSizeOf } from './heap-size.js';
 import type { LocalBudget } from './local-budget.js';
 import { LocalStore } from './local-store.js';
@@ -27,8 +27,6 @@ export interface Origin {
 /** One cache's L1. For the `memory` provider it is the only tier. */
 export class LocalTier implements CopyOwner {
   readonly copies: LocalStore<Copy>;
-  /** For the tagged entries of a `memory` cache, which other processes can invalidate too. */
-  epochOfTags: Epoch = ENDLESS;
 
   private tagged: CopyIndex = new CopyIndex();
   private hasDerived: boolean = false;
@@ -69,9 +67,7 @@ export class LocalTier implements CopyOwner {
         ? undefined
         : { tags, sources, owner: this, filing: { copy: undefined }, ended: since - this.createdAt };
     const bytes = opened?.bytes ?? (this.policy.provider === 'redis' ? 0 : heapSizeOf(origin.key, content, marks));
-    const given = basis?.epoch ?? origin.epoch;
-    const epoch = given === ENDLESS && tags.length > 0 ? this.epochOfTags : given;
-    const copy = new Copy(origin.key, bytes, keepUntil, content, began, epoch, schedule, marks);
+    const copy = new Copy(origin.key, bytes, keepUntil, content, began, basis?.epoch ?? origin.epoch, schedule, marks);
     if (opened) copy.open(opened.value);
     return copy;
   }

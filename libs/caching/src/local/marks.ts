@@ -80,8 +80,7 @@ export function isPrivate(mark: Mark): boolean {
 
 /** The private marks that another process can change, with a tag of the whole app. */
 export function isTagInMemory(mark: Mark): boolean {
-  const type = isPrivate(mark) && typeOfMark(mark);
-  return type === 'tag' || type === 'any';
+  return isPrivate(mark) && ['tag', 'any'].includes(typeOfMark(mark));
 }
 
 /** Marks come in runs of one cache, and a new string would have to be hashed again by each map. */

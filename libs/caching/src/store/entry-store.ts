@@ -157,8 +157,7 @@ export interface OtherCaches {
   invalidate(type: Invalidation, subject: string): Promise<boolean>;
   /** Those that this process has met as the sources of derived values. */
   sources(): CacheMarks[];
-  /** The epoch says how well this process hears of their tags. */
-  listenForMemoryCaches(listener: CacheListener & { mayHaveMissedTags(): void }): Epoch;
+  listenForMemoryCaches(listener: CacheListener & { mayHaveMissedTags(): void }): void;
 }
 
 export function isRefresh({ put, remove, pop }: Edit): boolean {

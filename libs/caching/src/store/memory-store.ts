@@ -1,12 +1,15 @@
 import { type Copy, UNOPENED } from '../local/copy.js';
 import { type Entry, NO_SOURCES } from '../local/entry.js';
-import { ENDLESS, type Epoch } from '../local/epoch.js';
+import { Epoch } from '../local/epoch.js';
 import { HashItem, Items } from '../local/items.js';
 import type { LocalTier } from '../local/local-tier.js';
 import { CacheMarks, PRIVATE } from '../local/marks.js';
 import { NO_TAGS, uniteTags } from '../options/call-options.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import { type Edit, type Edited, type EntryStore, isRefresh, type StoredEntry, type Tokens } from './entry-store.js';
+
+/** Without other processes there is nothing to fall behind. */
+const ENDLESS = Object.assign(new Epoch(Infinity), { caughtUpAt: Infinity });
 
 /** Keeps entries as the copies of L1, so that a hit costs the same on every provider. Each call takes effect at once. */
 export class MemoryStore implements EntryStore {

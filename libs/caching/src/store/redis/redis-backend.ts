@@ -1,7 +1,7 @@
-import { filter, Subscription } from 'rxjs';
+import { filter, merge, Subscription } from 'rxjs';
 import type { Feed } from '../../invalidation/feed.js';
+import { missedPollsOf } from '../../invalidation/missed-polls.js';
 import type { TopicFeeds } from '../../invalidation/topic-feeds.js';
-import type { Epoch } from '../../local/epoch.js';
 import {
   CacheMarks,
   EVERY_CACHE,
@@ -102,13 +102,13 @@ export class RedisBackend implements OtherCaches, PendingChanges {
   }
 
   /** They stand in the first partition's registry as one cache, which is told of a tag like any other. */
-  listenForMemoryCaches(listener: CacheListener & { mayHaveMissedTags(): void }): Epoch {
-    if (this.memoryFeed) return this.memoryFeed.lenient;
+  listenForMemoryCaches(listener: CacheListener & { mayHaveMissedTags(): void }): void {
+    if (this.memoryFeed) return;
     const topic = this.topicNamed('default');
     topic.listeners.set(MEMORY_CACHES, listener);
     this.memoryFeed = this.followIn(this.partition(0), MEMORY_CACHES, '', topic);
-    this.memoryFeed.losses$.subscribe(() => listener.mayHaveMissedTags());
-    return this.memoryFeed.lenient;
+    const doubts$ = merge(this.memoryFeed.losses$, missedPollsOf(this.memoryFeed, topic));
+    this.upkeep.add(doubts$.subscribe(() => listener.mayHaveMissedTags()));
   }
 
   partition(index: number): Partition {
