@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { eventually, gate } from '../rig/index.js';
-import { heldLoader, type Node, SHORT_TIMEOUT, useFleet } from './fleet.js';
+import { heldLoader, LONG_TIMEOUT, type Node, SHORT_TIMEOUT, useFleet } from './fleet.js';
 
 const fleet = useFleet();
 const TAGGED = { tags: ['t'] };
@@ -19,7 +19,7 @@ describe('a memory cache, whose tags other processes can invalidate,', () => {
     await near.getOrAdd('page', () => near.get('tagged'));
     if (!('fault' in options)) await node.inStep();
     const missPoll = async () => {
-      node.time.advance(5000);
+      node.time.advance(5000 + SHORT_TIMEOUT);
       await eventually(() => near.peek('tagged') === undefined);
     };
     return { node, near, missPoll, read: () => near.getMany(['plain', 'tagged', 'page']) };
@@ -55,6 +55,20 @@ describe('a memory cache, whose tags other processes can invalidate,', () => {
     expect(node.health().redis).toBe('up');
     node.proxy.restore();
     expect(await reading).toHaveLength(4_000_000);
+  });
+
+  it('does not wait for a poll past the bound in an outage, however few turns the event loop has had', async () => {
+    const { node, near } = await setUp({ timeout: LONG_TIMEOUT });
+    await node.cut();
+    node.time.advance(5000 + LONG_TIMEOUT);
+    await eventually(() => near.peek('tagged') === undefined);
+  });
+
+  it('costs no poll of its own', async () => {
+    const { node } = await setUp();
+    const reads = await fleet.count('xread');
+    for (let polls = 0; polls < 5; polls++) await node.advance(5000);
+    expect(await reads()).toBe(5);
   });
 
   it('stores no tagged load or held write that began before, but those without tags', async () => {

@@ -208,9 +208,9 @@ describe.each(['memory', 'redis', 'multilayer'])('DataLoader, on %s', (provider)
 describe('DataLoader, in a process that is cut off', () => {
   const fleet = useFleet();
 
-  async function setUp(isCached: boolean) {
+  async function setUp(isCached: boolean, provider = 'multilayer') {
     const [a, b] = await fleet.pair();
-    const pages = b.factory.get({ name: 'pages' });
+    const pages = b.factory.get({ name: 'pages', policy: { provider } });
     let price = 'old';
     const fetch = (key) => (isCached ? b.items.getOrAdd(key, () => price, { tags: ['t'] }) : price);
     const perRequest = () => new DataLoader((keys) => Promise.all(keys.map(fetch)));
@@ -222,6 +222,29 @@ describe('DataLoader, in a process that is cut off', () => {
     await a.factory.invalidateTag('t');
     return { b, pages, page, early };
   }
+
+  it('has callers share one new load in memory, if a missed poll has outdated the row of the first', async () => {
+    const { b, pages, page, early } = await setUp(false, 'memory');
+    const near = b.factory.get({ name: 'near', policy: { provider: 'memory' } });
+    await near.set('tagged', 1, { tags: ['t'] });
+    await b.advance(6000);
+    await eventually(() => near.peek('tagged') === undefined);
+    expect(await Promise.all([page(early), page(), page(), page()])).toEqual(['old', 'new', 'new', 'new']);
+    expect(pages.stats().loads).toBe(2);
+  });
+
+  it('shares a load in memory that no other process can invalidate, however old its row', async () => {
+    const { b, pages, early } = await setUp(false, 'memory');
+    await b.advance(7000);
+    const held = gate();
+    const page = () => pages.getOrAdd('page', () => early.load('price').then(held.wait));
+    const first = page();
+    await held.reached;
+    const second = page();
+    held.open('built');
+    await Promise.all([first, second]);
+    expect(pages.stats().loads).toBe(1);
+  });
 
   describe.each([
     ['a cache', true],

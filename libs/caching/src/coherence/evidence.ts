@@ -97,7 +97,8 @@ export class Evidence {
   /** By the app's clock, its sources were valid at this time or later. */
   get sourcesAsOf(): number {
     const basis = this.sources?.basis;
-    return basis ? Math.min(this.began, basis.asOf) : Infinity;
+    // A `memory` cache has no stream of its own to fall behind.
+    return basis && (basis.epoch || !this.marks.arePrivate) ? Math.min(this.began, basis.asOf) : Infinity;
   }
 
   get isPrivate(): boolean {
@@ -196,6 +197,11 @@ export class Sources {
 
   get isPrivate(): boolean {
     return this.secrets !== undefined;
+  }
+
+  /** They are private for being older than the load, as those of another caller need not be. */
+  get areOutdated(): boolean {
+    return this.secrets?.has(OUTDATED) === true;
   }
 
   get areNone(): boolean {

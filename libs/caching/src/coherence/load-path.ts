@@ -132,7 +132,7 @@ export class LoadPath {
     const cutoff = this.flights.cutoffAt(now);
     const isShared = (result: unknown): boolean => !(result instanceof Unstorable || evidence.isPrivate);
     // A loader has the age of what it waits for only once that has come.
-    const isTooOld = (): boolean => evidence.sourcesAsOf <= cutoff;
+    const isTooOld = (): boolean => evidence.sourcesAsOf <= cutoff || evidence.sources?.areOutdated === true;
     const isGood = (result: unknown): result is Outcome | Failure =>
       result !== AGAIN && isShared(result) && evidence.serves(loading.askedAt) && !isTooOld();
     loading.pass(id);
@@ -148,7 +148,7 @@ export class LoadPath {
     if (result === AGAIN || (isShared(result) && !evidence.serves(loading.askedAt)))
       return this.obtain(id, loading, undefined);
     // Only once, since the next result may be too old as well, and callers would queue behind one another.
-    if (isShared(result) && isTooOld() && deadline !== -Infinity) return this.obtain(id, loading, -Infinity);
+    if (isTooOld() && deadline !== -Infinity) return this.obtain(id, loading, -Infinity);
     if (flight.run) this.monitor.miss(id);
     else this.monitor.redisHit(id);
     return isGood(result) ? unwrap(result) : this.loadAlone(id, loading);

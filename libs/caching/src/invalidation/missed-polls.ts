@@ -1,28 +1,33 @@
 import { Observable } from 'rxjs';
 import { Watchdog } from '../redis/connection/watchdog.js';
+import type { Timer } from '../time/time-provider.js';
 import type { Feed } from './feed.js';
 import type { Cadence } from './stream-consumer.js';
 
 /**
- * Emits when a poll has fallen due and the stream has not been read within `timeout`, which is when the staleness bound
- * runs out. A pause of this process does not count.
+ * Emits each time that the staleness bound runs out without a read of the stream. Unless Redis is known to be away, the
+ * poll that is due gets a whole `timeout`, so that a pause of this process is not taken for a missed one.
  */
-export function missedPollsOf(feed: Feed, { metronome, options, time }: Cadence): Observable<void> {
+export function missedPollsOf(feed: Feed, { options, time }: Cadence): Observable<void> {
+  const { timeout } = feed.partition.session.client;
   return new Observable<void>((subscriber) => {
-    let dueAt = -Infinity;
-    const { timeout } = feed.partition.session.client;
+    let since: number;
+    let timer: Timer;
+    const waitFrom = (start: number): void => {
+      watchdog.stop();
+      since = start;
+      timer = time.scheduleBeat(since + options.livePollInterval - time.now(), () => watchdog.start().unref());
+    };
     const watchdog = new Watchdog(timeout, () => {
-      const isRead = feed.epoch.caughtUpAt >= dueAt;
-      if (isRead || watchdog.waited >= timeout) watchdog.stop();
-      if (!isRead && !watchdog.isRunning) subscriber.next();
+      const [now, { caughtUpAt }] = [time.now(), feed.epoch];
+      const overdue = now - since - options.livePollInterval;
+      // A test's clock may stand still.
+      if (caughtUpAt > since || overdue < 0) return waitFrom(Math.max(since, caughtUpAt));
+      if (overdue < timeout || (watchdog.waited < timeout && !feed.partition.isDown)) return;
+      waitFrom(now);
+      subscriber.next();
     });
-    const beats = metronome.every(options.livePollInterval).subscribe(() => {
-      feed.poll();
-      if (watchdog.isRunning) return;
-      dueAt = time.now();
-      watchdog.start().unref();
-    });
-    beats.add(() => watchdog.stop());
-    return beats;
+    waitFrom(time.now());
+    return () => (timer.cancel(), watchdog.stop());
   });
 }
