@@ -64,6 +64,30 @@ describe('a memory cache, whose tags other processes can invalidate,', () => {
     await eventually(() => near.peek('tagged') === undefined);
   });
 
+  it('needs only a few long turns of the event loop to give up on a silent link', async () => {
+    const { node, near } = await setUp({ timeout: LONG_TIMEOUT });
+    node.proxy.stall();
+    node.time.advance(5000);
+    await eventually(() => (node.time.advance(LONG_TIMEOUT / 4), near.peek('tagged') === undefined), 5000);
+    node.proxy.restore();
+  });
+
+  it('loses nothing to a step of the clock, which brings no poll nearer', async () => {
+    const node = await fleet.node({ timeout: SHORT_TIMEOUT });
+    await node.advance(2000);
+    const near = memoryOf(node);
+    await near.set('tagged', 1, TAGGED);
+    await node.inStep();
+    await node.advance(3000);
+    node.time.setTime(node.time.now() + 10_000);
+    for (const step of [2000, 100]) {
+      await node.advance(step);
+      // Only real time can show that nothing comes of it.
+      await sleep(1.5 * SHORT_TIMEOUT);
+    }
+    expect(near.peek('tagged')).toBe(1);
+  });
+
   it('costs no poll of its own', async () => {
     const { node } = await setUp();
     const reads = await fleet.count('xread');
