@@ -42,17 +42,22 @@ describe.each(['multilayer', 'redis', 'memory'] as const)('on %s', (provider) =>
     expect([new Set(await Promise.all(callers)), load.mock.calls.length]).toEqual([new Set(['value']), 1]);
   });
 
-  it('callers that join after a tag of the result was invalidated share one new load', async () => {
+  it.each([
+    ['a value', (held) => held.release(), 'old'],
+    ['nothing', (held) => held.release(), undefined],
+    ['null', (held) => held.release(), null],
+    ['an error', (held) => held.fail('not found'), 'not found'],
+  ])('callers that join after a tag of the result was invalidated share a new load, not %s', async (_, end, old) => {
     const node = await fleet.node({ policy: { provider } });
-    const { load, reached, release } = heldLoader('old');
+    const held = heldLoader(old);
     const options = { tags: () => ['t'] };
-    const first = node.items.getOrAdd('k', load, options);
-    await reached;
+    const first = node.items.getOrAdd('k', held.load, options).catch((error) => error);
+    await held.reached;
     await node.items.invalidateTag('t');
     const reload = jest.fn(() => 'new');
     const late = keysUpTo(20).map(() => node.items.getOrAdd('k', reload, options));
-    release();
-    expect([await first, new Set(await Promise.all(late))]).toEqual(['old', new Set(['new'])]);
+    end(held);
+    expect(await Promise.all([first, ...late])).toEqual([old, ...late.map(() => 'new')]);
     expect(reload).toHaveBeenCalledTimes(1);
   });
 
@@ -67,6 +72,26 @@ describe.each(['multilayer', 'redis', 'memory'] as const)('on %s', (provider) =>
     expect([new Set(await Promise.all(callers)), load.mock.calls.length]).toEqual([new Set(['value']), 1]);
     expect(await node.items.get('k')).toBeUndefined();
   });
+});
+
+it.each([
+  ['fixed tags', ['t']],
+  ['tags from its results', () => ['t']],
+])('a batch with %s does not take the word of a loader that found nothing before they changed', async (_, tags) => {
+  const [a, b] = await fleet.pair();
+  const [before, after] = [heldLoader(new Map()), gate()];
+  const early = a.items.getOrAddMany([1], before.load, { tags });
+  await before.reached;
+  a.proxy.dropRings();
+  await b.items.invalidateTag('t');
+  const late = b.items.getOrAddMany([1, 2], (ids) => after.wait().then(() => new Map(ids.map((id) => [id, id]))), {
+    tags,
+  });
+  await after.reached;
+  after.open();
+  before.release();
+  await early;
+  expect([...(await late).keys()]).toEqual([1, 2]);
 });
 
 it.each([

@@ -141,6 +141,32 @@ describe.each(['memory', 'redis', 'multilayer'])('DataLoader, on %s', (provider)
       expect(logs.filter(({ message }) => /"prices".*DataLoader/.test(message))).toHaveLength(1);
     });
 
+    describe('which makes a loader throw,', () => {
+      const findOrFail = (loader, tags) =>
+        prices.getOrAdd('a', async () => ((await loader.load('a')) === 'old' ? Promise.reject('unpublished') : 'new'), {
+          tags,
+        });
+
+      it.each([
+        ['its tag', ['tag']],
+        ['a tag that a value would have had', () => ['tag']],
+      ])('does not share the error once %s has been invalidated', async (_, tags) => {
+        await prices.invalidateTag('tag');
+        const answers = [rows, newLoader()].map((loader) => findOrFail(loader, tags).catch((error) => error));
+        expect(await Promise.all(answers)).toEqual(['unpublished', 'new']);
+      });
+
+      it.each([
+        ['its own load', () => {}],
+        ['a load after one that could not be shared', () => void prices.getOrAdd('a', () => Symbol('unstorable'))],
+      ])('stores no fallback for the error of %s', async (_, loadFirst) => {
+        const part = (loader) => findOrFail(loader, ['tag']).catch(() => 'fallback');
+        await prices.invalidateTag('tag');
+        expect(await pages.getOrAdd('a', () => (loadFirst(), part(rows)))).toBe('fallback');
+        expect(await pages.getOrAdd('a', () => part(newLoader()))).toBe('new');
+      });
+    });
+
     it('has it stored while nothing has invalidated it', async () => {
       await find();
       expect(await prices.get('a')).toBe('old');

@@ -54,6 +54,8 @@ export class Evidence {
   private isRenewed: boolean = false;
   /** A tag had changed before it was known, so that a caller may have joined after that. */
   private hasLateNews: boolean = false;
+  /** Its tags are unknown, and something has changed since what its loader used was read. */
+  private mayBeOutdated: boolean = false;
 
   constructor(
     private readonly log: ChangeLog,
@@ -96,6 +98,7 @@ export class Evidence {
 
   /** By the app's clock, its sources were valid at this time or later. */
   get sourcesAsOf(): number {
+    if (this.mayBeOutdated || this.sources?.areOutdated) return -Infinity;
     const basis = this.sources?.basis;
     // A `memory` cache has no stream of its own to fall behind.
     return basis && (basis.epoch || !this.marks.arePrivate) ? Math.min(this.began, basis.asOf) : Infinity;
@@ -111,13 +114,18 @@ export class Evidence {
     if (this.haveTagsChangedSince(this.tick)) this.hasGroupChanged = this.hasLateNews = true;
   }
 
-  /** For a loader that has ended. If it used something older than the load, the entry's own marks count from then too. */
-  conclude(tags: readonly string[]): void {
+  /**
+   * For a loader that has returned or thrown. If it used something older than the load, the entry's own marks count from
+   * then too. Where its `tags` are unknown, a caller that joined may have seen any of them invalidated.
+   */
+  conclude(tags: readonly string[] | undefined): void {
     const { log, sources } = this;
     const since = sources?.readSince;
-    this.setTags(tags);
+    if (tags) this.setTags(tags);
+    else this.hasLateNews ||= !log.isQuietSince(this.tick);
     if (!sources || since === undefined || since >= this.tick) return;
-    const hasChanged = this.marks.ofEntry(this.key, tags).some((mark) => log.changedSince(mark, since));
+    this.mayBeOutdated = !tags && !log.isQuietSince(since);
+    const hasChanged = this.marks.ofEntry(this.key, this.tags).some((mark) => log.changedSince(mark, since));
     // It may be older than the calls of all who have joined.
     if (hasChanged || sources.goodUntil < this.tick) sources.keepPrivate(OUTDATED);
   }

@@ -132,7 +132,7 @@ export class LoadPath {
     const cutoff = this.flights.cutoffAt(now);
     const isShared = (result: unknown): boolean => !(result instanceof Unstorable || evidence.isPrivate);
     // A loader has the age of what it waits for only once that has come.
-    const isTooOld = (): boolean => evidence.sourcesAsOf <= cutoff || evidence.sources?.areOutdated === true;
+    const isTooOld = (): boolean => evidence.sourcesAsOf <= cutoff;
     const isGood = (result: unknown): result is Outcome | Failure =>
       result !== AGAIN && isShared(result) && evidence.serves(loading.askedAt) && !isTooOld();
     loading.pass(id);
@@ -204,8 +204,8 @@ export class LoadPath {
     const isInVain = ended ?? (!evidence.stands && ++loading.interruptions > 1);
     flight.land(loading.caller, AGAIN);
     // A batch whose loader has run takes the other's word that there is nothing, and does not call it a second time.
-    // Inside a loader it cannot, since that word comes without evidence.
-    const isMiss = ended?.foundNothing && loading.called && !loading.caller?.run;
+    // That word comes without evidence, so it will not do inside a loader, or where the lease did not know the tags.
+    const isMiss = ended?.foundNothing && loading.called && !loading.caller?.run && !loading.options.resultTags;
     if (isMiss) this.monitor.miss(id);
     return isMiss ? undefined : this.obtain(id, loading, isInVain ? -Infinity : deadline);
   }
@@ -234,6 +234,7 @@ export class LoadPath {
       else this.monitor.notCached(evidence.sources?.reasonForPrivacy);
       return (outcome = copy ?? new Unstorable(value));
     } catch (error) {
+      evidence.conclude(withResultTags(evidence.tags, loading.options, undefined));
       // A caller that has joined a rehydration did not ask for its loader, and runs its own.
       outcome = replacement ? new Unstorable(undefined) : new Failure(error);
       throw error;
@@ -302,6 +303,9 @@ export class LoadPath {
       if (value === null || value === undefined) checkAround(caller)?.emptySources.add(this.store.marks.ofKey(id));
       flight.evidence.conclude(withResultTags(options.tags, options, value));
       return new Unstorable(value);
+    } catch (error) {
+      flight.evidence.conclude(options.tags);
+      throw error;
     } finally {
       flight.land(caller, undefined);
     }

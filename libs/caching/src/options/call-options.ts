@@ -112,15 +112,14 @@ function isSet(option: unknown): boolean {
   return option !== undefined && option !== null;
 }
 
-/** All the tags of a loaded value. */
+/** All the tags of a loaded value. They are unknown if they come from a value, and there is none. */
 export function withResultTags(
   tags: readonly string[],
   { resultTags }: CallOptions,
   value: unknown,
-): readonly string[] {
-  return resultTags && value !== null && value !== undefined
-    ? uniteTags(tags, parseTags(resultTags(value) ?? []))
-    : tags;
+): readonly string[] | undefined {
+  if (!resultTags) return tags;
+  return isSet(value) ? uniteTags(tags, parseTags(resultTags(value) ?? [])) : undefined;
 }
 
 export function haveSameTags(some: readonly string[], others: readonly string[]): boolean {
