@@ -10,9 +10,9 @@
  * The cached sources that the loader reads answer as they would for a load, so they cause no difference. Each gets a check
  * of its own.
  */
-import type { Sources } from '../coherence/evidence.js';
 import { UNCHECKED } from '../coherence/flight.js';
 import type { Loading } from '../coherence/loading.js';
+import type { Sources } from '../coherence/sources.js';
 import type { Copy } from '../local/copy.js';
 import type { Mark } from '../local/marks.js';
 import type { ResolvedAudit } from '../options/settings.js';

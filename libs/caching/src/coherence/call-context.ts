@@ -1,9 +1,9 @@
 import { AsyncLocalStorage, executionAsyncResource } from 'node:async_hooks';
 import { types } from 'node:util';
 import { promiseHooks } from 'node:v8';
-import type { Sources } from './evidence.js';
 import type { Caller, Check } from './flight.js';
 import { type Enclosing, Overlap } from './overlap.js';
+import type { Sources } from './sources.js';
 import type { Transaction } from './transaction.js';
 
 /** Where a call on a cache comes from. */

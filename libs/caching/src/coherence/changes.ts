@@ -3,8 +3,8 @@ import { JointEpoch } from '../local/joint-epoch.js';
 import { type CacheMarks, type Invalidation, type Mark, parseMark } from '../local/marks.js';
 import type { CallContext } from './call-context.js';
 import { ChangeLog } from './change-log.js';
-import { Sources } from './evidence.js';
 import { RunningLoads } from './running-loads.js';
+import { Sources } from './sources.js';
 
 /** Takes each change to all that it reaches beyond its own cache: the log, and the derived copies. One serves the whole app. */
 export class Changes {

@@ -5,7 +5,8 @@ import type { Mark } from '../local/marks.js';
 import type { EndedLoad, EntryStore, Lease } from '../store/entry-store.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import type { ChangeLog } from './change-log.js';
-import { Evidence, type Sources } from './evidence.js';
+import { Evidence } from './evidence.js';
+import type { Sources } from './sources.js';
 
 /** The flight has no outcome for those who joined it, and they start over. */
 export const AGAIN: unique symbol = Symbol('again');
@@ -111,7 +112,7 @@ export class Flight<Result = unknown> {
   leave(caller: Caller | undefined, takes: boolean): void {
     const run = caller?.run;
     run?.awaited?.delete(this);
-    if (takes && run && !run.isComplete) run.sources.merge(this.evidence, caller.tracks);
+    if (takes && run && !run.isComplete) this.evidence.addTo(run.sources, caller.tracks);
   }
 
   /** Ends it for the caller that leads it, and for those who joined. */

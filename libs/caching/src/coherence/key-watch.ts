@@ -1,6 +1,6 @@
 import { encodeKey } from '../values/keys.js';
-import { type Secret, unshareable } from './evidence.js';
 import type { LoaderRun } from './flight.js';
+import { type Secret, unshareable } from './sources.js';
 
 const KEY_CHANGED: Secret = unshareable(
   'Other code went on to change what its key is made of, as by query.page++. Give each call its own arguments.',

@@ -6,10 +6,10 @@ import type { CacheKey } from '../values/keys.js';
 import type { Monitor } from '../reporting/monitor.js';
 import { type Frame, OUTSIDE } from './call-context.js';
 import type { Changes } from './changes.js';
-import { unshareable } from './evidence.js';
 import { type Check, type Flight, LoaderRun } from './flight.js';
 import type { KeyWatch } from './key-watch.js';
 import { Context, type LoadContext } from './load-context.js';
+import { unshareable } from './sources.js';
 
 /** Past these, loaders inside loaders are taken to go on for ever. */
 const DEEPEST = 10_000;

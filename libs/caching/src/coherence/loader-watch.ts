@@ -2,8 +2,8 @@ import type { CacheLogger } from '../reporting/reporting.interface.js';
 import type { TimeProvider } from '../time/time-provider.js';
 import { openTransactionsOf, OUTSIDE } from './call-context.js';
 import type { Changes } from './changes.js';
-import { type Secret, unshareable } from './evidence.js';
 import { LoaderRun } from './flight.js';
+import { type Secret, unshareable } from './sources.js';
 
 const REFUSED: Secret = unshareable(undefined);
 const UNGUIDED: Secret = unshareable(

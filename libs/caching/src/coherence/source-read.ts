@@ -1,6 +1,6 @@
 import type { Mark } from '../local/marks.js';
-import { type Secret, unshareable } from './evidence.js';
 import type { LoaderRun } from './flight.js';
+import { type Secret, unshareable } from './sources.js';
 
 /** One query of a loader. What it read is known only once it has returned, and counts from when it was sent. */
 export class SourceRead {

@@ -3,9 +3,9 @@ import { inEveryCache, type Invalidation, type Mark, widen } from '../local/mark
 import type { Intent } from '../store/intents.js';
 import type { ChangeLog } from './change-log.js';
 import { Effects, type Participant, type WritableParticipant } from './effects.js';
-import type { Secret, Sources } from './evidence.js';
 import type { LoaderRun } from './flight.js';
 import type { HeldWrite, HeldWrites } from './held-writes.js';
+import type { Secret, Sources } from './sources.js';
 
 /** Past this, a write acts as a removal. */
 const MOST_HELD_BYTES = 64 * 2 ** 20;
