@@ -6,8 +6,8 @@ import type { TimeProvider } from '../time/time-provider.js';
 import { MOST_TAGS } from '../values/keys.js';
 import type { Admission } from './admission.js';
 import { checkAround, transactionOf } from './call-context.js';
-import { AGAIN, type Flight } from './flight.js';
-import type { LoadPath } from './load-path.js';
+import { AGAIN, type Flight, type Flights } from './flight.js';
+import type { FlightLoader } from './flight-loader.js';
 import type { Loading } from './loading.js';
 import type { Outcome } from './outcome.js';
 
@@ -22,7 +22,8 @@ export class Rehydrator {
   constructor(
     private readonly store: EntryStore,
     private readonly admission: Admission,
-    private readonly loads: LoadPath,
+    private readonly flights: Flights<Outcome>,
+    private readonly loader: FlightLoader,
     private readonly settings: ResolvedRehydrate,
     private readonly time: TimeProvider,
   ) {}
@@ -52,7 +53,7 @@ export class Rehydrator {
   private async rehydrate(copy: DueCopy, loading: Loading): Promise<void> {
     const { key: id, rehydration: previous } = copy;
     const { baseCooldown, maxCooldown } = this.settings;
-    const { flights } = this.loads;
+    const { flights } = this;
     const flight = flights.open(id, tagsFor(copy, loading), this.time.now());
     let pause = baseCooldown;
     this.running.add(id);
@@ -65,7 +66,7 @@ export class Rehydrator {
       if (!this.store.isShared) flights.list(flight, flights.get(id));
       const cooldown = { failures: previous.failures, pause };
       // A failure is reported as a failed load, and the entry stays until it expires.
-      await this.loads.load(flight, loading, { previous, cooldown }).catch(() => undefined);
+      await this.loader.load(flight, loading, { previous, cooldown }).catch(() => undefined);
     } finally {
       previous.dueAt = Math.min(this.time.now() + pause, copy.expiresAt);
       this.running.delete(id);

@@ -9,6 +9,7 @@ import { Admission } from '../coherence/admission.js';
 import type { AppTags } from '../coherence/app-tags.js';
 import type { Changes } from '../coherence/changes.js';
 import { Flights } from '../coherence/flight.js';
+import { FlightLoader } from '../coherence/flight-loader.js';
 import { Invalidator } from '../coherence/invalidator.js';
 import { Lifetimes } from '../coherence/lifetimes.js';
 import { LoadPath } from '../coherence/load-path.js';
@@ -79,11 +80,12 @@ export function createCache(
   const invalidator = new Invalidator(local, flights, store, changes, monitor);
   const admission = new Admission(store, local, changes, format, schema, policy, monitor);
   const reads = new ReadPath(store, local, admission, changes, policy, monitor, time);
-  const loads = new LoadPath(store, local, flights, reads, admission, pins, lifetimes, policy, monitor, time);
+  const loader = new FlightLoader(store, local, flights, admission, pins, lifetimes, monitor, time);
+  const loads = new LoadPath(store, local, flights, reads, admission, loader, policy, monitor, time);
   const isSet = kind === 'set';
   const writes = new WritePath(store, local, admission, invalidator, lifetimes, changes, isSet, policy.enabled, time);
   const runner = new LoaderRunner(changes, policy, monitor, time);
-  const rehydrator = policy.rehydrate && new Rehydrator(store, admission, loads, policy.rehydrate, time);
+  const rehydrator = policy.rehydrate && new Rehydrator(store, admission, flights, loader, policy.rehydrate, time);
   const auditor =
     policy.audit && new Auditor({ audits, store, local, flights, writes, format, codec, monitor, time }, policy.audit);
   store.listen(invalidator);
