@@ -48,7 +48,7 @@ export class FlightLoader {
       const value = await this.runLoader(flight, loading);
       if (value instanceof Copy) return (outcome = value);
       const now = this.time.now();
-      evidence.conclude(withResultTags(evidence.tags, loading.options, value));
+      conclude(flight, loading, value);
       const timing = this.lifetimes.ofLoad(loading.options, value, evidence, now, replacement?.previous);
       if (!timing) return (outcome = value === null || value === undefined ? value : new Unstorable(value));
       const content = evidence.isPrivate ? undefined : this.admission.encode(value);
@@ -63,7 +63,7 @@ export class FlightLoader {
       else this.monitor.notCached(evidence.sources?.reasonForPrivacy);
       return (outcome = copy ?? new Unstorable(value));
     } catch (error) {
-      evidence.conclude(withResultTags(evidence.tags, loading.options, undefined));
+      conclude(flight, loading, undefined);
       // A caller that has joined a rehydration did not ask for its loader, and runs its own.
       outcome = replacement ? new Unstorable(undefined) : new Failure(error);
       throw error;
@@ -117,10 +117,10 @@ export class FlightLoader {
       const value = await this.runLoader(flight, loading);
       if (value instanceof Copy) return value;
       if (value === null || value === undefined) checkAround(caller)?.emptySources.add(this.store.marks.ofKey(id));
-      flight.evidence.conclude(withResultTags(options.tags, options, value));
+      conclude(flight, loading, value);
       return new Unstorable(value);
     } catch (error) {
-      flight.evidence.conclude(options.tags);
+      conclude(flight, loading, undefined);
       throw error;
     } finally {
       flight.land(caller, undefined);
@@ -132,4 +132,9 @@ export class FlightLoader {
     const loaded = loading.load(flight);
     return flight.written ? this.admission.orWritten(loaded, flight.written, flight.evidence) : loaded;
   }
+}
+
+/** A loader that has thrown has no `value`. */
+function conclude({ evidence }: Flight, { options }: Loading, value: unknown): void {
+  evidence.conclude(withResultTags(evidence.tags, options, value));
 }
