@@ -103,6 +103,8 @@ describe.each(PROVIDERS)('on %s', (provider) => {
           if (before) before.metadata = { index };
         }
         if (method === 'getOrAdd') {
+          // A load is not stored if news of a write to its key comes during its look-up.
+          if (provider === 'redis') await fleet.settle();
           if (!before?.whole) models.set(key, { fields, whole: true });
           expect(await cache.getOrAdd(key, () => given)).toEqual(Object.fromEntries(models.get(key)!.fields));
         }
