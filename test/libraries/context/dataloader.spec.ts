@@ -156,14 +156,25 @@ describe.each(['memory', 'redis', 'multilayer'])('DataLoader, on %s', (provider)
         expect(await Promise.all(answers)).toEqual(['unpublished', 'new']);
       });
 
-      it.each([
-        ['its own load', () => {}],
-        ['a load after one that could not be shared', () => void prices.getOrAdd('a', () => Symbol('unstorable'))],
-      ])('stores no fallback for the error of %s', async (_, loadFirst) => {
-        const part = (loader) => findOrFail(loader, ['tag']).catch(() => 'fallback');
-        await prices.invalidateTag('tag');
-        expect(await pages.getOrAdd('a', () => (loadFirst(), part(rows)))).toBe('fallback');
-        expect(await pages.getOrAdd('a', () => part(newLoader()))).toBe('new');
+      describe.each([
+        ['fixed tags', ['tag']],
+        ['tags from a value', () => ['tag']],
+      ])('with %s,', (_, tags) => {
+        it.each([
+          ['its own load', () => {}],
+          ['a load after one that could not be shared', () => void prices.getOrAdd('a', () => Symbol('unstorable'))],
+        ])('stores no fallback for the error of %s', async (_load, loadFirst) => {
+          const part = (loader) => findOrFail(loader, tags).catch(() => 'fallback');
+          await prices.invalidateTag('tag');
+          expect(await pages.getOrAdd('a', () => (loadFirst(), part(rows)))).toBe('fallback');
+          expect(await pages.getOrAdd('a', () => part(newLoader()))).toBe('new');
+        });
+
+        it('shares the error after a write to another cache', async () => {
+          await pages.set('unrelated', 1);
+          const answers = Array.from({ length: 20 }, () => findOrFail(rows, tags).catch((error) => error));
+          expect([new Set(await Promise.all(answers)), prices.stats().loads]).toEqual([new Set(['unpublished']), 1]);
+        });
       });
     });
 

@@ -10,6 +10,7 @@
  * - `Evidence` has the marks of the entry itself, and `Sources` those of all that its value was built from.
  * - Every outcome has evidence, also a miss or a failure. `addTo` adds it to that of the loader that asked.
  * - A mark may be added after the fact, as a result's tags are. It then counts from the tick at which the read began.
+ * - Where tags come from a value and there is none, the mark `any` of the cache stands for them.
  * - A result that was read inside a transaction is private to its caller, and so is all that is built on it.
  * - A `set` has read nothing, and needs no evidence. It waits in L1, where each invalidation finds it.
  * - A gap in a stream ends its epoch, which counts as a change of every mark.
@@ -18,7 +19,7 @@
  *   waits its turn, for sets while they are cleared one by one, and for a database whose log has not been read.
  */
 import type { Epoch } from '../local/epoch.js';
-import type { CacheMarks } from '../local/marks.js';
+import { type CacheMarks, type Mark, widen } from '../local/marks.js';
 import type { ChangeLog } from './change-log.js';
 import { OUTDATED, type Sources } from './sources.js';
 
@@ -33,7 +34,9 @@ export class Evidence {
   private isRenewed: boolean = false;
   /** A tag had changed before it was known, so that a caller may have joined after that. */
   private hasLateNews: boolean = false;
-  /** Its tags are unknown, and something has changed since what its loader used was read. */
+  /** Stands for the tags that a miss or an error cannot tell. */
+  private anyTag: Mark | undefined = undefined;
+  /** That mark has changed since something that the loader used was read. */
   private mayBeOutdated: boolean = false;
 
   constructor(
@@ -101,9 +104,10 @@ export class Evidence {
     const { log, sources } = this;
     const since = sources?.readSince;
     if (tags) this.setTags(tags);
-    else this.hasLateNews ||= !log.isQuietSince(this.tick);
+    else this.anyTag = widen(this.marks.ofCache(this.key));
+    this.hasLateNews ||= this.hasAnyTagChangedSince(this.tick);
     if (!sources || since === undefined || since >= this.tick) return;
-    this.mayBeOutdated = !tags && !log.isQuietSince(since);
+    this.mayBeOutdated = this.hasAnyTagChangedSince(since);
     const hasChanged = this.marks.ofEntry(this.key, this.tags).some((mark) => log.changedSince(mark, since));
     // It may be older than the calls of all who have joined.
     if (hasChanged || sources.goodUntil < this.tick) sources.keepPrivate(OUTDATED);
@@ -115,6 +119,7 @@ export class Evidence {
     if (sources) outer.inherit(sources, tracked);
     if (!tracked) return;
     outer.add(marks.ofTags(this.key, this.tags), this.tick);
+    if (this.anyTag) outer.add([this.anyTag], Math.min(this.tick, sources?.readSince ?? Infinity));
     if (!marks.arePrivate) outer.dateFrom(this.began);
     if (sources?.readSince !== undefined) outer.backdate(sources.readSince);
   }
@@ -132,6 +137,10 @@ export class Evidence {
     this.isRenewed ||= log.renewedSince(mark, checkedAt);
     this.hasGroupChanged ||= log.changedSince(marks.ofCache(key), checkedAt) || this.haveTagsChangedSince(checkedAt);
     this.checkedAt = log.now;
+  }
+
+  private hasAnyTagChangedSince(tick: number): boolean {
+    return this.anyTag !== undefined && this.log.changedSince(this.anyTag, tick);
   }
 
   private haveTagsChangedSince(tick: number): boolean {
