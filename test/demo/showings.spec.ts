@@ -155,6 +155,7 @@ describe('the showings of the demo', () => {
     await expectAllConnected();
     await shows('price', ['$70.00', '$70.00', '$70.00']);
     for (const place of [panel('A writer dies'), card('A'), card('B'), card('C')]) await expectText(place, advice);
+    await expectBars(panel('A writer dies'), ['waiting', 'waiting', 'waiting']);
     expect(await tones(panel('A writer dies').locator('.bar'))).toEqual(['warn', 'warn', 'warn']);
 
     // More than the timeline keeps.
